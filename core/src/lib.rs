@@ -1,0 +1,1 @@
+//! The protocol, the commands and the keyspace. No sockets, files, threads or clock live here.

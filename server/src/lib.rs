@@ -1,0 +1,1 @@
+//! The server: workers, I/O drivers, connections, routing and configuration.
