@@ -1,1 +1,4 @@
 //! The protocol, the commands and the keyspace. No sockets, files, threads or clock live here.
+
+pub mod glob;
+pub mod words;
