@@ -1,0 +1,173 @@
+//! Sends the same random commands to tutti with four shards and to real Redis, and compares replies and data.
+//!
+//! A run is a series of rounds. Each starts from empty servers, dwells on one family so that its values grow,
+//! and ends by comparing all the data. Invariant: the seed alone decides the commands.
+
+mod compare;
+mod dataset;
+mod pools;
+mod template;
+
+use std::env;
+
+use compare::Comparison::{self, Exact, Shape};
+use fastrand::Rng;
+use pools::Pool;
+use template::{Command, Generator};
+
+use crate::harness::words::Quoted;
+use crate::harness::{Client, Program, Server, Value, encode, selected};
+
+mod strings;
+
+/// Every family, one to a line.
+#[rustfmt::skip]
+const FAMILIES: &[&Family] = &[
+    &strings::FAMILY,
+];
+
+pub struct Family {
+    pub name: &'static str,
+    /// Pools of its own. One that has the name of a common pool replaces it.
+    pub pools: &'static [Pool],
+    /// Drawn with equal chances: list a template twice to double its share.
+    pub templates: &'static [(Comparison, &'static str)],
+}
+
+/// Mixed into every round: wrong types, deadlines, and changes of database.
+const BACKGROUND: Family = Family {
+    name: "background",
+    pools: &[],
+    templates: &[
+        (Exact, "SET {key} {value}"),
+        (Exact, "DEL {key}"),
+        (Exact, "EXPIRE {key} {seconds}"),
+        (Exact, "TYPE {key}"),
+        (Shape, "TTL {key}"),
+        (Exact, "SELECT (0|0|0|{db})"),
+    ],
+};
+
+const COMMANDS_PER_ROUND: usize = 500;
+const DEFAULT_COMMANDS_PER_FAMILY: usize = 10_000;
+const SHOWN_COMMANDS: usize = 40;
+
+#[test]
+fn tutti_answers_as_redis_does() {
+    let families = selected("TUTTI_FAMILIES", FAMILIES, |family| family.name);
+    let number = |name| env::var(name).ok().map(|text| text.parse::<usize>().expect(name));
+    let seed = number("TUTTI_SEED").unwrap_or(1);
+    let commands = number("TUTTI_COMMANDS").unwrap_or(DEFAULT_COMMANDS_PER_FAMILY * families.len());
+
+    let generators: Vec<_> = families.iter().map(|family| Generator::new(family)).collect();
+    let background = Generator::new(&BACKGROUND);
+    let (tutti, redis) =
+        (Server::start(4, &[]), Server::spawn(Program::Redis, &[], |_| {}).ready());
+    let mut rng = Rng::with_seed(seed as u64);
+    for (number, focus) in
+        generators.iter().cycle().take(commands.div_ceil(COMMANDS_PER_ROUND)).enumerate()
+    {
+        let mut round = Round { tutti: tutti.client(), redis: redis.client(), history: Vec::new() };
+        let draw = |rng: &mut Rng| match rng.u8(..100) {
+            0..4 => background.command(rng),
+            4..10 => generators[rng.usize(..generators.len())].command(rng),
+            _ => focus.command(rng),
+        };
+        if let Err(difference) = round.play(&mut rng, draw) {
+            panic!("TUTTI_SEED={seed}, round {number}:\n{}", round.report(&difference));
+        }
+    }
+}
+
+struct Round {
+    tutti: Client,
+    redis: Client,
+    /// The commands so far, with Redis's replies.
+    history: Vec<(Command, Value)>,
+}
+
+/// The last command of the history got this from tutti.
+struct Difference(String);
+
+impl Round {
+    fn play(
+        &mut self,
+        rng: &mut Rng,
+        draw: impl Fn(&mut Rng) -> Command,
+    ) -> Result<(), Difference> {
+        self.ask(Exact, &[b"FLUSHALL"])?;
+        if rng.bool() {
+            for client in [&mut self.tutti, &mut self.redis] {
+                assert!(matches!(client.call(&["HELLO", "3"]), Value::Map(_)));
+            }
+            self.history.push((Command::new(Shape, &[b"HELLO", b"3"]), Value::Null));
+        }
+        while self.history.len() < COMMANDS_PER_ROUND {
+            let depth = [1, 1, 2, 8, 50][rng.usize(..5)];
+            self.exchange((0..depth).map(|_| draw(rng)).collect())?;
+        }
+        dataset::compare(self)
+    }
+
+    /// Sends `commands` to both servers as one pipeline, and compares the replies.
+    fn exchange(&mut self, commands: Vec<Command>) -> Result<(), Difference> {
+        let requests: Vec<u8> =
+            commands.iter().flat_map(|command| encode(&command.words)).collect();
+        self.tutti.send_bytes(&requests);
+        self.redis.send_bytes(&requests);
+        for command in commands {
+            let expected = self.redis.read();
+            let difference = match self.tutti.try_read() {
+                Ok(Some(reply)) if command.comparison.agree(&reply, &expected) => None,
+                Ok(Some(reply)) => Some(reply.to_string()),
+                Ok(None) => {
+                    Some("nothing: it closed the connection, here or later in the pipeline".into())
+                }
+                Err(error) => Some(format!("nothing: {error}")),
+            };
+            self.history.push((command, expected));
+            difference.map_or(Ok(()), |reply| Err(Difference(reply)))?;
+        }
+        Ok(())
+    }
+
+    /// Compares the replies to one command, and returns Redis's.
+    fn ask(&mut self, comparison: Comparison, words: &[&[u8]]) -> Result<Value, Difference> {
+        self.exchange(vec![Command::new(comparison, words)])?;
+        Ok(self.history.last().expect("it was just added").1.clone())
+    }
+
+    /// The commands that may have led to the difference, as the lines of a transcript.
+    fn report(&self, Difference(reply): &Difference) -> String {
+        let (culprit, _) = self.history.last().expect("a difference follows a command");
+        let is_named = |command: &Command, names: &[&str]| {
+            names.iter().any(|name| command.words[0] == name.as_bytes())
+        };
+        let mut lines = Vec::new();
+        for (command, expected) in self.history.iter().rev() {
+            let is_recent = lines.len() < SHOWN_COMMANDS;
+            let shares_a_key = culprit.keys.is_empty()
+                || culprit.keys.iter().any(|key| command.keys.contains(key));
+            let failed = matches!(expected, Value::Error(_));
+            if is_named(command, &["HELLO"]) {
+                lines.push("HELLO 3 => *".to_owned());
+            } else if lines.is_empty()
+                || !failed
+                    && (is_recent && shares_a_key
+                        || is_named(command, &["SELECT", "SWAPDB", "FLUSHDB", "FLUSHALL"]))
+            {
+                let words: Vec<_> = command.words.iter().map(|word| spell(word)).collect();
+                lines.push(format!("{} => {expected}", words.join(" ")));
+            }
+        }
+        lines.reverse();
+        format!("{}\n# To the last line, tutti answered {reply}", lines.join("\n"))
+    }
+}
+
+/// An argument as a transcript has it, in quotes only if it needs them.
+fn spell(word: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.:*_{}([".contains(byte);
+    let is_bare = (1..24).contains(&word.len()) && word.iter().all(is_plain);
+    if is_bare { word.escape_ascii().to_string() } else { Quoted(word).to_string() }
+}

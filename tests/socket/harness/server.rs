@@ -1,0 +1,139 @@
+//! A server process for one test: in a folder of its own, on a loopback port of its own, killed when dropped.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::{env, thread};
+
+use socket2::{Domain, Socket, Type};
+use tempfile::TempDir;
+
+use super::{Client, Value, child, wait_until};
+
+const LOG: &str = "output.log";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Program {
+    Tutti { shards: usize },
+    Redis,
+}
+
+impl Program {
+    /// tutti, unless `TUTTI_TEST_SERVER=redis` asks to check the tests themselves against real Redis.
+    pub fn under_test(shards: usize) -> Self {
+        match env::var("TUTTI_TEST_SERVER").as_deref() {
+            Err(_) | Ok("tutti") => Self::Tutti { shards },
+            Ok("redis") => Self::Redis,
+            Ok(other) => panic!("TUTTI_TEST_SERVER must be `tutti` or `redis`, not `{other}`"),
+        }
+    }
+
+    pub fn path(self) -> PathBuf {
+        match self {
+            Self::Tutti { .. } => env!("CARGO_BIN_EXE_tutti-server").into(),
+            Self::Redis => redis_tool("redis-server"),
+        }
+    }
+
+    fn default_options(self) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Tutti { shards } => vec![
+                ("--shards", shards.to_string()),
+                ("--io-driver", env::var("TUTTI_IO_DRIVER").unwrap_or_else(|_| "auto".into())),
+            ],
+            Self::Redis => vec![("--save", String::new())],
+        }
+    }
+}
+
+/// The path of one of real Redis's programs, where `tests/references` installs them.
+pub fn redis_tool(name: &str) -> PathBuf {
+    let default = || env::home_dir().expect("HOME or TUTTI_CACHE is set").join(".cache/tutti");
+    let path =
+        env::var_os("TUTTI_CACHE").map_or_else(default, PathBuf::from).join("redis/bin").join(name);
+    assert!(path.exists(), "{} is missing: run tests/references", path.display());
+    path
+}
+
+pub struct Server {
+    process: Child,
+    folder: TempDir,
+    /// Bound with `SO_REUSEADDR` but not listening: the kernel gives the port to nobody who asks for a free
+    /// one, yet the server can listen on it. So there is no moment at which another test could take it.
+    reservation: Socket,
+}
+
+impl Server {
+    /// Starts the program under test, with `args` such as `["--maxclients", "2"]`, and waits until it serves.
+    pub fn start(shards: usize, args: &[&str]) -> Self {
+        Self::spawn(Program::under_test(shards), args, |_| {}).ready()
+    }
+
+    /// Starts `program` without waiting for it. It lives no longer than the calling thread.
+    pub fn spawn(program: Program, args: &[&str], prepare: impl FnOnce(&mut Command)) -> Self {
+        let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        reservation.set_reuse_address(true).unwrap();
+        reservation.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        let port = reservation.local_addr().unwrap().as_socket().unwrap().port();
+
+        let folder = TempDir::with_prefix("tutti-test-").unwrap();
+        let log = File::create(folder.path().join(LOG)).unwrap();
+        let mut command = Command::new(program.path());
+        command
+            .current_dir(&folder)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .args(args);
+        let address = [("--bind", "127.0.0.1".into()), ("--port", port.to_string())];
+        for (option, value) in address.into_iter().chain(program.default_options()) {
+            if !args.contains(&option) {
+                command.args([option, &value]);
+            }
+        }
+        child::die_with_this_thread(&mut command);
+        prepare(&mut command);
+        Self { process: command.spawn().unwrap(), folder, reservation }
+    }
+
+    /// Waits until the server answers, and has let go of the connection that asked.
+    pub fn ready(mut self) -> Self {
+        wait_until("the server answers", || {
+            if let Some(status) = self.process.try_wait().unwrap() {
+                panic!("the server ended before it served: {status}");
+            }
+            Client::connect(self.address()).is_ok_and(|mut probe| {
+                let loading = matches!(probe.call(&["PING"]), Value::Error(text) if text.starts_with(b"LOADING"));
+                probe.finish().is_ok() && !loading
+            })
+        });
+        self
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.reservation.local_addr().unwrap().as_socket().unwrap()
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.address()).expect("the server accepts connections")
+    }
+
+    /// All that the server has written to its standard output and error.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.path().join(LOG)).unwrap_or_default())
+            .into_owned()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if thread::panicking() {
+            eprintln!("--- log of the server at {} ---\n{}", self.address(), self.log());
+        }
+    }
+}
