@@ -1,0 +1,95 @@
+//! Runs a group's rows on its servers, which take turns so that a drifting machine favours none.
+//!
+//! Neighbouring rows with the same data set share loaded servers. A server that fails a row is
+//! replaced, because its data may be damaged.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::client::Client;
+use crate::cores::Cores;
+use crate::measure::{Sample, Sampler};
+use crate::report;
+use crate::rows::{Data, Measure, Row};
+use crate::server::{Contender, Server};
+
+/// One server's rounds of one row.
+pub type Outcome = Result<Vec<Sample>>;
+
+pub struct Comparison<'a> {
+    seats: Vec<Seat<'a>>,
+    cores: &'a Cores,
+    rounds: usize,
+    duration: Duration,
+}
+
+struct Seat<'a> {
+    contender: &'a Contender,
+    loaded: Option<(Server, &'static Data)>,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(
+        lineup: &'a [Contender],
+        cores: &'a Cores,
+        rounds: usize,
+        duration: Duration,
+    ) -> Self {
+        let seats = lineup.iter().map(|contender| Seat { contender, loaded: None }).collect();
+        Self { seats, cores, rounds, duration }
+    }
+
+    /// Returns an outcome for each contender.
+    pub fn run(&mut self, row: &Row) -> Vec<Outcome> {
+        let sampler = Sampler::new(row.measure, self.duration, &self.cores.generator);
+        let data = row.measure.shared_data();
+        for seat in &mut self.seats {
+            seat.loaded.take_if(|(_, held)| Some(*held) != data);
+        }
+        // Memory use does not depend on what else the machine is doing.
+        let rounds = if let Measure::BytesPerItem(_) = row.measure { 1 } else { self.rounds };
+        let mut outcomes: Vec<Outcome> = self.seats.iter().map(|_| Ok(Vec::new())).collect();
+        for round in 1..=rounds {
+            for (seat, outcome) in self.seats.iter_mut().zip(&mut outcomes) {
+                let Ok(samples) = outcome else { continue };
+                eprint!("  round {round}/{rounds}  {:<8}  ", seat.contender.name);
+                match seat.sample(&sampler, data, self.cores) {
+                    Ok(sample) => {
+                        eprintln!("{}", report::sample(row, &sample));
+                        samples.push(sample);
+                    }
+                    Err(error) => {
+                        eprintln!("failed: {error:#}");
+                        *outcome = Err(error);
+                    }
+                }
+            }
+        }
+        outcomes
+    }
+}
+
+impl Seat<'_> {
+    fn sample(
+        &mut self,
+        sampler: &Sampler,
+        data: Option<&'static Data>,
+        cores: &Cores,
+    ) -> Result<Sample> {
+        let (mut server, to_load) = match self.loaded.take() {
+            Some((server, _)) => (server, None),
+            None => (Server::start(self.contender, cores.server)?, data),
+        };
+        let endpoint = server.endpoint;
+        let sample = to_load
+            .map_or(Ok(()), |data| Client::connect(endpoint.port)?.load(data))
+            .and_then(|()| sampler.sample(endpoint));
+        // A crash explains a failure better than the broken connection does.
+        server.check_alive()?;
+        if sample.is_ok() {
+            self.loaded = data.map(|data| (server, data));
+        }
+        sample
+    }
+}

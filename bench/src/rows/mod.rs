@@ -1,0 +1,203 @@
+//! What the benchmark measures, as data. `template` explains the notation of the requests.
+//!
+//! Invariant: traffic leaves its data set the size and shape that it was, so rows can share a
+//! loaded server and a result does not depend on the length of the run.
+
+mod commands;
+mod targets;
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::scanner::Misses;
+
+const K: usize = 1000;
+const M: usize = K * K;
+
+pub struct Group {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub lineup: Lineup,
+    pub placement: Placement,
+    /// The default length of one run of traffic.
+    pub duration: Duration,
+    pub rows: Vec<Row>,
+}
+
+/// Who runs a group. The first server is the one that is judged.
+pub enum Lineup {
+    Peers,
+    Alone,
+    Drivers(&'static [&'static str]),
+}
+
+pub enum Placement {
+    /// As many shards and cores as `--shards` says.
+    Pinned,
+    OneShardPinned,
+    TwoShardsUnpinned,
+}
+
+pub struct Row {
+    pub name: String,
+    pub measure: Measure,
+    pub target: Target,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// At least this ratio to the best of the other servers.
+    TimesBest(f64),
+    /// At least this ratio to the second server of the lineup.
+    TimesSecond(f64),
+    /// In bytes, seconds or cores.
+    AtMost(f64),
+    /// The row is there to read the others by.
+    Reference,
+}
+
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Traffic(Traffic, Figure),
+    IdleCpu(&'static Data),
+    BytesPerItem(&'static Data),
+    Pause(Job),
+}
+
+#[derive(Clone, Copy)]
+pub enum Figure {
+    PerSecond,
+    PerCpuSecond,
+    RoundTrip,
+}
+
+/// What a server does while its pauses are measured.
+#[derive(Clone, Copy)]
+pub enum Job {
+    Idle,
+    /// Takes in a data set of one `fill`.
+    Load(&'static Data),
+    /// Expires a data set of `key:{i}` all at once.
+    Expire(&'static Data),
+    Command(&'static Data, &'static str),
+}
+
+#[derive(PartialEq)]
+pub struct Data {
+    pub name: &'static str,
+    /// The number of indexes: keys, or members of one large collection.
+    pub size: usize,
+    /// How many times to send which operation, to load it.
+    pub fill: &'static [(usize, &'static str)],
+}
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub data: &'static Data,
+    pub operation: &'static str,
+    /// Commands in one pipeline.
+    pub depth: usize,
+    pub connections: usize,
+    pub misses: Misses,
+}
+
+impl Group {
+    fn new(name: &'static str, title: &'static str, rows: impl IntoIterator<Item = Row>) -> Self {
+        let (lineup, placement) = (Lineup::Peers, Placement::Pinned);
+        let rows = rows.into_iter().collect();
+        Self { name, title, lineup, placement, duration: Duration::from_secs(1), rows }
+    }
+}
+
+impl Row {
+    pub fn new(name: &str, measure: Measure, target: Target) -> Self {
+        Self { name: name.to_owned(), measure, target }
+    }
+}
+
+impl Data {
+    pub fn traffic(&'static self, operation: &'static str, depth: usize) -> Traffic {
+        Traffic { data: self, operation, depth, connections: 50, misses: Misses::Fail }
+    }
+}
+
+impl Measure {
+    /// The data that the server must hold beforehand. Without any, the server must be fresh.
+    pub fn shared_data(self) -> Option<&'static Data> {
+        match self {
+            Self::Traffic(Traffic { data, .. }, _) | Self::IdleCpu(data) => Some(data),
+            Self::BytesPerItem(_) | Self::Pause(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Traffic(Traffic { data, operation, depth, connections, .. }, _) => {
+                write!(f, "`{operation}`, {connections} × P{depth}, on {data}")
+            }
+            Self::IdleCpu(data) => write!(f, "no traffic, on {data}"),
+            Self::BytesPerItem(data) | Self::Pause(Job::Load(data)) => write!(f, "{data}"),
+            Self::Pause(Job::Idle) => write!(f, "the probe alone"),
+            Self::Pause(Job::Expire(data)) => write!(f, "one deadline for {data}"),
+            Self::Pause(Job::Command(data, command)) => write!(f, "`{command}` on {data}"),
+        }
+    }
+}
+
+impl fmt::Display for Data {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let fill = self.fill.iter().map(|(times, operation)| format!("{times} × `{operation}`"));
+        f.write_str(&fill.collect::<Vec<_>>().join(" and "))
+    }
+}
+
+/// The rows that have one of `names` as whole parts of `group/row`, or all if there is no name.
+pub fn select(names: &[String]) -> Result<Vec<Group>> {
+    let mut groups = targets::groups();
+    groups.push(commands::group());
+    let is_named = |group: &str, row: &Row, name: &String| {
+        format!("/{group}/{}/", row.name).contains(&format!("/{name}/"))
+    };
+    for name in names {
+        let known = |group: &Group| group.rows.iter().any(|row| is_named(group.name, row, name));
+        ensure!(groups.iter().any(known), "nothing is named `{name}`: see `tutti-bench list`");
+    }
+    for Group { name: group, rows, .. } in &mut groups {
+        rows.retain(|row| names.is_empty() || names.iter().any(|name| is_named(group, row, name)));
+    }
+    groups.retain(|group| !group.rows.is_empty());
+    Ok(groups)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selected(names: &[String]) -> Vec<String> {
+        let groups = select(names).unwrap();
+        let of = |group: Group| {
+            group.rows.into_iter().map(move |row| format!("{}/{}", group.name, row.name))
+        };
+        groups.into_iter().flat_map(of).collect()
+    }
+
+    #[test]
+    fn a_full_name_selects_just_its_row() {
+        for name in selected(&[]) {
+            assert_eq!(selected(std::slice::from_ref(&name)), [name]);
+        }
+    }
+
+    #[test]
+    fn a_part_selects_across_groups_but_only_whole() {
+        assert_eq!(
+            selected(&["get-p1".into()]),
+            ["core/get-p1", "shards/get-p1", "drivers/get-p1"]
+        );
+        assert!(select(&["get-p".into()]).is_err());
+    }
+}

@@ -1,0 +1,141 @@
+//! Starts servers, and reads what they use from `/proc`.
+//!
+//! Invariant: no server outlives the benchmark, however that ends.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use tempfile::TempDir;
+
+use crate::client::{Client, PATIENCE};
+
+/// A way to start a server, and its column in the report.
+#[derive(Clone)]
+pub struct Contender {
+    pub name: &'static str,
+    /// An absolute path, because the server starts in a folder of its own.
+    pub program: PathBuf,
+    pub args: Vec<String>,
+}
+
+impl Contender {
+    pub fn new(name: &'static str, program: PathBuf) -> Result<Self> {
+        let program = fs::canonicalize(&program)
+            .with_context(|| format!("cannot find {name} at {}", program.display()))?;
+        Ok(Self { name, program, args: Vec::new() })
+    }
+
+    pub fn with(mut self, directive: &str, value: impl ToString) -> Self {
+        self.args.extend([format!("--{directive}"), value.to_string()]);
+        self
+    }
+
+    pub fn version(&self) -> Result<String> {
+        let output = Command::new(&self.program).arg("--version").output()?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+}
+
+pub struct Server {
+    pub endpoint: Endpoint,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Server {
+    /// Call it from the main thread: the kernel kills the server when the calling thread ends.
+    pub fn start(contender: &Contender, cores: Option<CpuSet>) -> Result<Self> {
+        let folder = TempDir::with_prefix("tutti-bench-")?;
+        let log = File::create(folder.path().join("log"))?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let mut command = Command::new(&contender.program);
+        command
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(["--save", "", "--appendonly", "no"])
+            .args(&contender.args)
+            .current_dir(&folder)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        confine(&mut command, cores);
+        let child = command.spawn().context("cannot start the server")?;
+        let mut server = Self { endpoint: Endpoint { port, pid: Some(child.id()) }, child, folder };
+        let start = Instant::now();
+        while Client::connect(port).and_then(|mut client| client.call("PING").map(drop)).is_err() {
+            server.check_alive()?;
+            ensure!(start.elapsed() < PATIENCE, "the server does not answer PING");
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(server)
+    }
+
+    /// Fails with the end of the server's log if it has exited.
+    pub fn check_alive(&mut self) -> Result<()> {
+        let Some(status) = self.child.try_wait()? else { return Ok(()) };
+        let log = fs::read(self.folder.path().join("log"))?;
+        let tail = log[log.len().saturating_sub(400)..].trim_ascii();
+        bail!("the server ended ({status}) after logging: {}", tail.escape_ascii())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // These fail only if it has already ended.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Pins every thread that the process will have, and ties its life to ours.
+#[allow(unsafe_code)]
+fn confine(command: &mut Command, cores: Option<CpuSet>) {
+    let in_child = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        Ok(cores.map_or(Ok(()), |cores| sched_setaffinity(None, &cores))?)
+    };
+    // SAFETY: the closure makes two system calls and neither allocates nor locks, so it may run
+    // between fork and exec.
+    unsafe { command.pre_exec(in_child) };
+}
+
+/// A running server on loopback, whoever started it.
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    pub port: u16,
+    pub pid: Option<u32>,
+}
+
+impl Endpoint {
+    /// The time that all its threads have spent on a core, in the kernel too.
+    pub fn cpu_time(self) -> Result<Duration> {
+        // The kernel brings a thread's count up to date when it goes to sleep.
+        thread::sleep(Duration::from_millis(2));
+        let mut nanos = 0;
+        for task in fs::read_dir(self.proc_path("task")?)? {
+            nanos += first_number(&fs::read_to_string(task?.path().join("schedstat"))?)?;
+        }
+        Ok(Duration::from_nanos(nanos))
+    }
+
+    pub fn resident_bytes(self) -> Result<u64> {
+        // Unlike the counter in `status`, this one is exact.
+        let memory = fs::read_to_string(self.proc_path("smaps_rollup")?)?;
+        Ok(first_number(memory.split_once("\nRss:").context("no Rss in smaps_rollup")?.1)? * 1024)
+    }
+
+    fn proc_path(self, name: &str) -> Result<String> {
+        Ok(format!("/proc/{}/{name}", self.pid.context("this row needs --pid")?))
+    }
+}
+
+fn first_number(text: &str) -> Result<u64> {
+    Ok(text.split_whitespace().next().unwrap_or_default().parse()?)
+}
