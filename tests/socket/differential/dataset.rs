@@ -44,6 +44,5 @@ fn compare_key(round: &mut Round, key: &[u8]) -> Result<(), Difference> {
 }
 
 fn strings(aggregate: &Value) -> impl Iterator<Item = &[u8]> {
-    let (_, items) = aggregate.as_aggregate().expect("Redis replies with an aggregate");
-    items.iter().map(|item| item.as_text().expect("Redis lists strings").1)
+    aggregate.items().iter().map(|item| item.as_text().expect("Redis lists strings").1)
 }

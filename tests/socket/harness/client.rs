@@ -68,6 +68,35 @@ impl Client {
         self.read()
     }
 
+    /// Runs a command that must answer `+OK`.
+    #[track_caller]
+    pub fn ok(&mut self, command: &[impl AsRef<[u8]>]) {
+        assert_eq!(self.call(command), Value::ok());
+    }
+
+    /// Sends all the lines as one write, each a command of words between spaces, and then reads their replies.
+    #[track_caller]
+    pub fn pipeline(&mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Value> {
+        let encode_line = |line: &str| encode(&line.split(' ').collect::<Vec<_>>());
+        let requests: Vec<_> = lines.into_iter().map(|line| encode_line(line.as_ref())).collect();
+        self.send_bytes(&requests.concat());
+        requests.iter().map(|_| self.read()).collect()
+    }
+
+    /// Whether a `PING` gets its `PONG`.
+    pub fn is_served(&mut self) -> bool {
+        self.try_send_bytes(&encode(&["PING"])).is_ok()
+            && self.try_read().unwrap() == Some(Value::pong())
+    }
+
+    /// The value of one field of `INFO`.
+    #[track_caller]
+    pub fn info(&mut self, section: &str, field: &str) -> String {
+        let report = self.call(&["INFO", section]).text();
+        let value = report.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_else(|| panic!("INFO {section} has no {field}:\n{report}")).to_owned()
+    }
+
     /// Closes the sending half, and returns the replies that come before the server closes the other.
     pub fn finish(mut self) -> io::Result<Vec<Value>> {
         match self.stream.get_ref().shutdown(Shutdown::Write) {

@@ -1,6 +1,6 @@
 //! What every socket test needs: a server of its own, a client, and a way to wait without guessing how long.
 
-mod child;
+pub mod child;
 mod client;
 mod server;
 mod value;
@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 pub use client::{Client, encode};
+#[cfg(feature = "reference")]
+pub use server::redis_tool;
 pub use server::{Program, Server};
 pub use value::Value;
 
@@ -33,6 +35,14 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(eventually(condition), "gave up waiting until {what}");
+}
+
+/// Runs `test` on a new server with one shard, then on one with four.
+pub fn on_one_and_four_shards(args: &[&str], test: impl Fn(&Server)) {
+    for shards in [1, 4] {
+        eprintln!("with --shards {shards}");
+        test(&Server::start(shards, args));
+    }
 }
 
 /// The items that the comma-separated environment `variable` names, or all of them if it is unset.

@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, thread};
 
+use rustix::process::Pid;
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
@@ -118,6 +119,21 @@ impl Server {
     #[track_caller]
     pub fn client(&self) -> Client {
         Client::connect(self.address()).expect("the server accepts connections")
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
+    }
+
+    /// The server's working directory.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        wait_until("the server exits", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap()
     }
 
     /// All that the server has written to its standard output and error.

@@ -37,6 +37,14 @@ impl Value {
         Self::Simple(b"OK".into())
     }
 
+    pub fn pong() -> Self {
+        Self::Simple(b"PONG".into())
+    }
+
+    pub fn bulk(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::Bulk(bytes.into())
+    }
+
     pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
         input.read_until(b'\n', &mut line)?;
@@ -65,6 +73,22 @@ impl Value {
             (b'%', _) => Self::Map(read_items(input, length()? * 2)?),
             _ => return Err(malformed()),
         })
+    }
+
+    #[track_caller]
+    pub fn text(&self) -> String {
+        let (Self::Bulk(text) | Self::Verbatim(text)) = self else {
+            panic!("expected a string, got {self}")
+        };
+        String::from_utf8_lossy(text).into_owned()
+    }
+
+    #[track_caller]
+    pub fn items(&self) -> &[Value] {
+        let Some((_, items)) = self.as_aggregate() else {
+            panic!("expected an aggregate, got {self}")
+        };
+        items
     }
 
     /// The sign that marks this kind of text in a transcript, and the text.

@@ -115,9 +115,7 @@ fn play_all(program: Program, pace: Pace, sections: &[Section]) -> Vec<(usize, F
         };
         let server = flushed.map_or_else(start, |(server, _)| server);
         let found = play(&server, section, pace);
-        if found.iter().any(|(_, finding)| matches!(finding, Finding::Mismatch(_)))
-            && server.log().contains("panic")
-        {
+        if !found.is_empty() && server.log().contains("panicked") {
             eprintln!("{}", server.log());
         }
         reusable = (found.is_empty() && !section.leaves_traces()).then_some((server, args));
