@@ -10,7 +10,8 @@ conda_install() {
     for installer in micromamba mamba conda; do
         if command -v "$installer" >/dev/null; then
             echo "Installing $package in $prefix" >&2
-            rm -rf "$prefix"
+            # A folder that conda did not make is not ours to remove: the installer refuses it instead.
+            if [[ -d $prefix/conda-meta ]]; then rm -rf "$prefix"; fi
             "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2
             return
         fi
