@@ -12,8 +12,9 @@ conda_install() {
             echo "Installing $package in $prefix" >&2
             # A folder that conda did not make is not ours to remove: the installer refuses it instead.
             if [[ -d $prefix/conda-meta ]]; then rm -rf "$prefix"; fi
-            "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2
-            return
+            "$installer" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2 && return
+            echo "error: $installer could not install $package in $prefix." >&2
+            return 1
         fi
     done
     echo "error: $package comes from conda-forge. Install micromamba (or mamba or conda), put it on PATH, and run this again." >&2
