@@ -156,6 +156,7 @@ impl<'a> Lane<'a> {
     /// Needs a new thread, whose CPU clock starts at zero.
     fn run(&mut self, requests: &'a Requests, deadline: Instant) -> Result<Tally> {
         self.core.enter()?;
+        let start = Instant::now();
         let timeout = if self.core == Core::Shared { PATIENCE } else { Duration::ZERO };
         let mut events = Events::with_capacity(self.connections.len());
         let mut buffer = vec![0; READ_BYTES];
@@ -193,8 +194,11 @@ impl<'a> Lane<'a> {
                 }
             }
         }
-        let on_core = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime))?;
-        Ok(Tally { round_trips, busy: on_core.saturating_sub(spinning) })
+        let busy = match self.core {
+            Core::Own(_) => start.elapsed() - spinning,
+            Core::Shared => clock_gettime(ClockId::ThreadCPUTime).try_into()?,
+        };
+        Ok(Tally { round_trips, busy })
     }
 }
 

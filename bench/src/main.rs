@@ -52,7 +52,7 @@ struct Compare {
     /// How often each server runs each row
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
-    /// The length of one run of traffic [default: 1, and 0.2 for `commands`]
+    /// The length of one run of traffic [default: 0.5, and 0.15 for `commands`]
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
     /// Skip Redis and Valkey

@@ -76,7 +76,7 @@ pub fn print_table(
     let mut titles = [&["Row"], &names[..], &["Ratio", "Target", "Result"]].concat();
     titles.extend(details.iter().map(|detail| detail.title));
     println!("\n## {}\n\n{setting}", group.title);
-    if has_traffic {
+    if has_traffic && names.len() > 1 {
         println!("The last {} columns give {}.", details.len(), names.join(" / "));
     }
     println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));

@@ -31,7 +31,7 @@ pub fn group() -> Group {
         fast.chain(family.slow.iter().map(|operation| row(&family.data, operation, (1, 1))))
     });
     let group = Group::new("commands", "Other commands, small and large", rows);
-    Group { duration: Duration::from_millis(200), ..group }
+    Group { duration: Duration::from_millis(150), ..group }
 }
 
 fn row(data: &'static Data, operation: &'static str, (connections, depth): (usize, usize)) -> Row {

@@ -107,7 +107,7 @@ impl Group {
     fn new(name: &'static str, title: &'static str, rows: impl IntoIterator<Item = Row>) -> Self {
         let (lineup, placement) = (Lineup::Peers, Placement::Pinned);
         let rows = rows.into_iter().collect();
-        Self { name, title, lineup, placement, duration: Duration::from_secs(1), rows }
+        Self { name, title, lineup, placement, duration: Duration::from_millis(500), rows }
     }
 }
 
