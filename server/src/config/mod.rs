@@ -1,0 +1,42 @@
+//! The settings, all declared in `table`.
+//!
+//! Invariant: a [`Config`] that was read or changed here promises nothing that the server does not do.
+
+mod directive;
+mod invocation;
+mod reader;
+mod reference;
+mod rules;
+mod runtime;
+mod syntax;
+mod table;
+mod values;
+
+use std::num::NonZero;
+use std::thread;
+
+pub use invocation::Invocation;
+pub use reader::ConfigError;
+pub use runtime::{SetError, is_protected};
+pub use table::Config;
+pub use values::{
+    IoDriver, LogLevel, MaxmemoryPolicy, OutputLimit, OutputLimits, Permission, Supervisor,
+};
+
+impl Config {
+    /// Turns `shards auto` into a number.
+    fn resolve(mut self) -> Self {
+        if self.shards == rules::AUTO_SHARDS {
+            let cpus = NonZero::new(self.server_cpulist.len())
+                .or_else(|| thread::available_parallelism().ok());
+            self.shards = cpus.map_or(1, NonZero::get).min(rules::MAX_SHARDS);
+        }
+        self
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::declared().resolve()
+    }
+}

@@ -1,0 +1,106 @@
+//! The table as people read it: `--help`, and the page `docs/configuration.md`, which a test keeps current.
+
+use super::directive::{Directive, Support};
+use super::table::SECTIONS;
+
+const USAGE: &str = "\
+Usage: tutti-server [FILE] [-] [--DIRECTIVE VALUE...]...
+       tutti-server -h | --help | -v | --version
+
+Reads FILE, a redis.conf or valkey.conf; then standard input, if - is given; then the arguments.
+The last value of a directive wins. For example:
+
+  tutti-server /etc/redis/redis.conf --port 6380 --shards 4";
+
+const OTHER_DIRECTIVES: &str = "\
+Directives that only tune Redis's internals are accepted and have no effect. One that asks for a
+feature that tutti lacks stops the start. docs/configuration.md lists them all.";
+
+/// The usage, and the directives that have an effect.
+pub fn help() -> String {
+    let mut parts = vec![USAGE.to_owned()];
+    for section in SECTIONS {
+        let honoured =
+            section.directives.iter().filter(|directive| directive.support == Support::Honoured);
+        let entries: String = honoured.map(help_entry).collect();
+        if !entries.is_empty() {
+            parts.push(format!("{}:{entries}", section.title));
+        }
+    }
+    parts.push(OTHER_DIRECTIVES.to_owned());
+    parts.join("\n\n")
+}
+
+fn help_entry(directive: &Directive) -> String {
+    let Directive { description, default, syntax, .. } = directive;
+    let default =
+        if default.is_empty() { String::new() } else { format!("  [default: {default}]") };
+    format!(
+        "\n  --{} <{}>{default}\n      {description}",
+        directive.name(),
+        syntax.accepted_values()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    use super::super::directive::Access;
+    use super::super::syntax::join;
+    use super::*;
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md");
+
+    /// The page is prose down to this line, and generated below it.
+    const MARKER: &str = "<!-- Generated from server/src/config/table.rs by `UPDATE_DOCS=1 cargo test reference`. -->\n";
+
+    fn row(directive: &Directive) -> String {
+        let names = join(directive.names.iter().map(|name| format!("`{name}`")), ", ");
+        let default = if directive.default.is_empty() { "\"\"" } else { directive.default };
+        let at_run_time = match directive.access {
+            Access::Live | Access::Hidden => "yes",
+            Access::Protected => "protected",
+            Access::AtStart | Access::Statement => "no",
+        };
+        let support = match directive.support {
+            Support::Honoured => "**honoured**".to_owned(),
+            Support::Inert => "inert".to_owned(),
+            Support::Limited(reason) => format!("default only: {reason}"),
+            Support::Without(word, reason) => format!("not `{word}`: {reason}"),
+            Support::Refused(reason) => format!("refused: {reason}"),
+        };
+        let (meaning, values) = (directive.description, directive.syntax.accepted_values());
+        format!("| {names} | {meaning} | {values} | `{default}` | {at_run_time} | {support} |\n")
+    }
+
+    #[test]
+    fn the_page_is_current() {
+        let page = fs::read_to_string(PAGE).unwrap();
+        let (prose, _) = page.split_once(MARKER).expect("the page has its marker");
+        let mut current = format!("{prose}{MARKER}");
+        for section in SECTIONS {
+            current += &format!("\n## {}\n\n", section.title);
+            current += "| Directive | Meaning | Values | Default | `CONFIG SET` | Support |\n|---|---|---|---|---|---|\n";
+            current.extend(section.directives.iter().map(row));
+        }
+        if env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(PAGE, current).unwrap();
+        } else {
+            assert!(
+                page == current,
+                "docs/configuration.md is stale: run `UPDATE_DOCS=1 cargo test reference`"
+            );
+        }
+    }
+
+    #[test]
+    fn help_lists_what_has_an_effect() {
+        let help = help();
+        assert!(
+            help.contains("--port <0 to 65535>  [default: 6379]\n      The TCP port"),
+            "{help}"
+        );
+        assert!(!help.contains("--hz"));
+    }
+}

@@ -1,0 +1,279 @@
+//! The kinds of value that belong to one or two directives each.
+
+use super::syntax::{Bytes, Int, Invalid, OneOf, Syntax, Words, join, words};
+use super::values::{IoDriver, OutputLimit, OutputLimits};
+
+pub const MAX_SHARDS: usize = 1024;
+
+/// What `shards auto` parses to, until all directives are known.
+pub const AUTO_SHARDS: usize = 0;
+
+/// How many CPUs the kernel's affinity mask can name.
+const MAX_CPUS: usize = rustix::thread::CpuSet::MAX_CPU;
+
+const NATURAL: Int = Int(0, i64::MAX as i128);
+const SIZE: Bytes = Bytes(0, i64::MAX as i128);
+
+pub struct ShardCount;
+
+impl Syntax for ShardCount {
+    type Value = usize;
+
+    fn parse(&self, text: &[u8]) -> Result<usize, Invalid> {
+        if text.eq_ignore_ascii_case(b"auto") {
+            return Ok(AUTO_SHARDS);
+        }
+        Ok(Int(1, MAX_SHARDS as i128).parse(text)? as usize)
+    }
+
+    fn show(&self, count: &usize) -> Vec<u8> {
+        count.to_string().into()
+    }
+
+    fn describe(&self) -> String {
+        format!("auto, 1 to {MAX_SHARDS}")
+    }
+}
+
+/// CPU numbers and ranges with an optional step, as `taskset` takes them. A repeated CPU counts once.
+pub struct CpuList;
+
+impl Syntax for CpuList {
+    type Value = Vec<usize>;
+
+    fn parse(&self, text: &[u8]) -> Result<Vec<usize>, Invalid> {
+        let mut cpus = Vec::new();
+        for item in String::from_utf8_lossy(text).split_terminator(',') {
+            let range = cpu_range(item).ok_or_else(|| {
+                format!("argument must list CPUs below {MAX_CPUS}, such as 0,2,8-15:2")
+            })?;
+            cpus.extend(range);
+        }
+        let mut seen = [false; MAX_CPUS];
+        cpus.retain(|&cpu| !std::mem::replace(&mut seen[cpu], true));
+        Ok(cpus)
+    }
+
+    fn show(&self, cpus: &Vec<usize>) -> Vec<u8> {
+        join(cpus, ",").into()
+    }
+
+    fn describe(&self) -> String {
+        "CPUs, such as 0,2,8-15:2".into()
+    }
+}
+
+fn cpu_range(item: &str) -> Option<impl Iterator<Item = usize>> {
+    let (range, step) = item.split_once(':').unwrap_or((item, "1"));
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let [first, last, step] = [first, last, step].map(|number| number.trim().parse::<usize>().ok());
+    let (first, last, step) = (first?, last?, step?);
+    (first <= last && last < MAX_CPUS && step > 0).then(|| (first..=last).step_by(step))
+}
+
+/// Addresses and host names to listen on. They are resolved when the sockets open.
+pub struct Addresses;
+
+impl Syntax for Addresses {
+    type Value = Vec<String>;
+    const MANY_WORDS: bool = true;
+
+    fn parse(&self, text: &[u8]) -> Result<Vec<String>, Invalid> {
+        let is_address = |word: &[u8]| {
+            word.iter().all(|byte| byte.is_ascii_alphanumeric() || b".:-_*%".contains(byte))
+        };
+        if !words(text).all(is_address) {
+            return Err(
+                "argument must be addresses or host names, with only spaces between them".into()
+            );
+        }
+        Ok(words(text).map(|word| String::from_utf8_lossy(word).into()).collect())
+    }
+
+    fn show(&self, addresses: &Vec<String>) -> Vec<u8> {
+        addresses.join(" ").into()
+    }
+
+    fn describe(&self) -> String {
+        "addresses or host names".into()
+    }
+}
+
+/// Output limits for some classes of client. The other classes keep theirs.
+pub struct BufferLimits;
+
+impl Syntax for BufferLimits {
+    type Value = OutputLimits;
+    const MANY_WORDS: bool = true;
+
+    fn parse(&self, text: &[u8]) -> Result<OutputLimits, Invalid> {
+        self.amend(&OutputLimits::default(), text)
+    }
+
+    fn amend(&self, current: &OutputLimits, text: &[u8]) -> Result<OutputLimits, Invalid> {
+        let words: Vec<_> = words(text).collect();
+        let (groups, []) = words.as_chunks() else {
+            return Err("Wrong number of arguments in buffer limit configuration.".into());
+        };
+        let mut limits = *current;
+        for [class, hard, soft, seconds] in groups {
+            let limit = match class.to_ascii_lowercase().as_slice() {
+                b"normal" => &mut limits.normal,
+                b"replica" | b"slave" => &mut limits.replica,
+                b"pubsub" => &mut limits.pubsub,
+                _ => {
+                    return Err(
+                        "Invalid client class specified in buffer limit configuration.".into()
+                    );
+                }
+            };
+            let (Ok(hard), Ok(soft), Ok(seconds)) =
+                (SIZE.parse(hard), SIZE.parse(soft), NATURAL.parse(seconds))
+            else {
+                return Err(
+                    "Error in hard, soft or soft_seconds setting in buffer limit configuration."
+                        .into(),
+                );
+            };
+            *limit = OutputLimit {
+                hard_bytes: hard as usize,
+                soft_bytes: soft as usize,
+                soft_seconds: seconds as u64,
+            };
+        }
+        Ok(limits)
+    }
+
+    fn show(&self, limits: &OutputLimits) -> Vec<u8> {
+        let classes =
+            [("normal", limits.normal), ("slave", limits.replica), ("pubsub", limits.pubsub)];
+        let groups =
+            classes.map(|(class, OutputLimit { hard_bytes, soft_bytes, soft_seconds })| {
+                format!("{class} {hard_bytes} {soft_bytes} {soft_seconds}")
+            });
+        groups.join(" ").into()
+    }
+
+    fn describe(&self) -> String {
+        "normal, replica or pubsub, then hard size, soft size, seconds".into()
+    }
+}
+
+pub const BYTES_OR_PERCENT: Words = Words {
+    form: "size or percentage",
+    normalize: |words| {
+        let text = words.join(" ");
+        match text.strip_suffix('%').map(|percent| NATURAL.parse(percent.as_bytes())) {
+            Some(Ok(0)) => Ok("0".into()),
+            Some(Ok(..=100)) => Ok(text),
+            Some(Ok(_)) => Err("percentage argument must be less or equal to 100".into()),
+            _ => Ok(SIZE
+                .parse(text.as_bytes())
+                .or(Err("argument must be a memory or percent value"))?
+                .to_string()),
+        }
+    },
+};
+
+pub const ANY_WORDS: Words = Words { form: "words", normalize: |words| Ok(words.join(" ")) };
+
+pub const SAVE_RULES: Words = Words {
+    form: "pairs of seconds and changes",
+    normalize: |words| {
+        let numbers: Result<Vec<_>, _> =
+            words.iter().map(|word| NATURAL.parse(word.as_bytes())).collect();
+        match numbers {
+            Ok(numbers) if numbers.chunks(2).all(|rule| matches!(rule, [(1..), _])) => {
+                Ok(join(numbers, " "))
+            }
+            _ => Err("Invalid save parameters".into()),
+        }
+    },
+};
+
+pub const MASTER: Words = Words {
+    form: "host and port, or no one",
+    normalize: |words| match words {
+        [] => Ok(String::new()),
+        [no, one] if no.eq_ignore_ascii_case("no") && one.eq_ignore_ascii_case("one") => {
+            Ok(String::new())
+        }
+        [_, port] if port.parse::<u16>().is_ok() => Ok(words.join(" ")),
+        _ => Err("argument must be a host and a port".into()),
+    },
+};
+
+pub const OOM_SCORES: Words = Words {
+    form: "three of -2000 to 2000",
+    normalize: |words| match words {
+        [_, _, _] if words.iter().all(|word| Int(-2000, 2000).parse(word.as_bytes()).is_ok()) => {
+            Ok(words.join(" "))
+        }
+        [_, _, _] => {
+            Err("Invalid oom-score-adj-values, elements must be between -2000 and 2000.".into())
+        }
+        _ => Err("wrong number of arguments".into()),
+    },
+};
+
+pub const PERCENTILES: Words = Words {
+    form: "numbers from 0 to 100",
+    normalize: |words| {
+        let percentiles = words.iter().map(|word| match word.parse::<f64>() {
+            Ok(percentile @ 0.0..=100.0) => Ok(percentile),
+            Ok(_) => {
+                Err("latency-tracking-info-percentiles parameters should sit between [0.0,100.0]")
+            }
+            Err(_) => Err("Invalid latency-tracking-info-percentiles parameters"),
+        });
+        Ok(join(percentiles.collect::<Result<Vec<_>, _>>()?, " "))
+    },
+};
+
+pub const SHUTDOWN_OPTIONS: Words = Words {
+    form: "default, or any of save, nosave, now, force",
+    normalize: |words| match flags(&["default", "save", "nosave", "now", "force"], words)?
+        .as_slice()
+    {
+        ["save", "nosave", ..] => {
+            Err("shutdown options SAVE and NOSAVE can't be used simultaneously".into())
+        }
+        chosen => Ok(chosen.join(" ")),
+    },
+};
+
+pub const SLOT_STATS: Words = Words {
+    form: "no, or any of yes, cpu, net, mem",
+    normalize: |words| Ok(flags(&["no", "yes", "cpu", "net", "mem"], words)?.join(" ")),
+};
+
+/// The keywords among `words`, once each and in the order of `known`, whose first stands for none.
+fn flags(known: &'static [&'static str], words: &[&str]) -> Result<Vec<&'static str>, Invalid> {
+    let given: Vec<_> =
+        words.iter().map(|word| OneOf(known).parse(word.as_bytes())).collect::<Result<_, _>>()?;
+    let chosen: Vec<_> = known[1..].iter().copied().filter(|flag| given.contains(flag)).collect();
+    Ok(if chosen.is_empty() { vec![known[0]] } else { chosen })
+}
+
+pub fn built_in(driver: IoDriver) -> Result<IoDriver, &'static str> {
+    let is_built_in = driver != IoDriver::Glommio || cfg!(feature = "glommio");
+    is_built_in.then_some(driver).ok_or("this build lacks glommio; build with `--features glommio`")
+}
+
+pub fn slice_size(size: i128) -> Result<i128, &'static str> {
+    (size.count_ones() == 1).then_some(size).ok_or("array-slice-size must be a power of two")
+}
+
+pub fn event_classes(classes: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    let are_known = classes.iter().all(|class| b"Ag$lshzxeKEtmdnocaSTIV".contains(class));
+    are_known
+        .then_some(classes)
+        .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")
+}
+
+pub fn host_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    let is_valid = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte));
+    is_valid
+        .then_some(name)
+        .ok_or("Hostnames may only contain alphanumeric characters, hyphens or dots")
+}

@@ -1,0 +1,80 @@
+//! The types of the settings that are more than a number, a switch or a path.
+
+use std::fmt;
+
+/// Declares enums whose variants each have a keyword, listed in the order of Redis's error messages.
+macro_rules! keywords {
+    ($($(#[$doc:meta])* $name:ident { $($variant:ident = $keyword:literal),+ $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name { $($variant),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(match self { $(Self::$variant => $keyword),+ })
+            }
+        }
+    )*};
+}
+
+keywords! {
+    /// What moves the workers' bytes.
+    IoDriver { Auto = "auto", IoUring = "io_uring", Epoll = "epoll", Glommio = "glommio" }
+
+    /// How much is logged, from most to least.
+    LogLevel { Debug = "debug", Verbose = "verbose", Notice = "notice", Warning = "warning", Nothing = "nothing" }
+
+    /// Which clients may do something dangerous.
+    Permission { No = "no", Yes = "yes", Local = "local" }
+
+    /// The service manager to tell that the server is ready.
+    Supervisor { No = "no", Systemd = "systemd", Auto = "auto" }
+
+    /// Which keys are evicted first.
+    MaxmemoryPolicy {
+        VolatileLru = "volatile-lru",
+        VolatileLfu = "volatile-lfu",
+        VolatileRandom = "volatile-random",
+        VolatileTtl = "volatile-ttl",
+        VolatileLrm = "volatile-lrm",
+        AllkeysLru = "allkeys-lru",
+        AllkeysLfu = "allkeys-lfu",
+        AllkeysRandom = "allkeys-random",
+        AllkeysLrm = "allkeys-lrm",
+        Noeviction = "noeviction",
+    }
+}
+
+impl Permission {
+    /// Whether a client may; a local one is on loopback or a Unix socket.
+    pub fn allows(self, client_is_local: bool) -> bool {
+        self == Self::Yes || (self == Self::Local && client_is_local)
+    }
+}
+
+impl MaxmemoryPolicy {
+    /// Whether keys are ranked by how often they are used, rather than how lately.
+    pub fn is_lfu(self) -> bool {
+        matches!(self, Self::VolatileLfu | Self::AllkeysLfu)
+    }
+}
+
+/// The limits on unsent replies, for each class of client.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: OutputLimit,
+    pub replica: OutputLimit,
+    pub pubsub: OutputLimit,
+}
+
+/// A client is closed at `hard_bytes`, or after `soft_seconds` at `soft_bytes`. Zero bytes is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard_bytes: usize,
+    pub soft_bytes: usize,
+    pub soft_seconds: u64,
+}

@@ -1,0 +1,138 @@
+//! The server as a Unix process: its folder, log, limits and life cycle.
+//!
+//! Invariant: whatever can fail in [`prepare`] does so before the process leaves its terminal, so that the
+//! operator sees the error and the exit status.
+
+mod affinity;
+mod daemon;
+mod descriptors;
+pub mod logging;
+mod pid_file;
+mod systemd;
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+pub use affinity::pin_current_thread;
+pub use systemd::announce_ready;
+use tutti_persistence::{DataFolder, FolderError};
+
+use crate::config::{Config, SetError};
+use crate::listen::{self, ListenError, Listener};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot work in the folder {}: {cause}", .dir.display())]
+    Dir { dir: PathBuf, cause: io::Error },
+    #[error("cannot open the log: {0}")]
+    Log(io::Error),
+    #[error(transparent)]
+    Data(#[from] FolderError),
+    #[error("too few file descriptors are allowed to serve any client; raise `ulimit -n`")]
+    Descriptors,
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error("cannot go into the background: {0}")]
+    Daemonize(io::Error),
+}
+
+/// Does everything that comes before the first thread starts, and leaves the values in effect in `config`.
+pub fn prepare(config: &mut Config) -> Result<Vec<Listener>, StartError> {
+    config.dir =
+        enter_dir(config).map_err(|cause| StartError::Dir { dir: config.dir.clone(), cause })?;
+    logging::init(config).map_err(StartError::Log)?;
+    let Config { dir, dbfilename, appenddirname, appendfilename, .. } = &*config;
+    DataFolder { dir, dbfilename, appenddirname, appendfilename }.require_no_data()?;
+    fit_maxclients(config)?;
+    let listeners = listen::open_all(config)?;
+    if config.daemonize && !systemd::is_supervising(config) {
+        daemon::daemonize().map_err(StartError::Daemonize)?;
+    }
+    if let Some(path) = &config.pidfile {
+        pid_file::write(path);
+    }
+    Ok(listeners)
+}
+
+/// Brings the process in line with what `CONFIG SET` changed. After an error, `old` still holds.
+pub fn reconfigure(old: &Config, new: &Config) -> Result<(), SetError> {
+    if new.maxclients > old.maxclients {
+        let room = descriptors::make_room(new);
+        if room < new.maxclients {
+            let reason = format!(
+                "The operating system is not able to handle the specified number of clients, try with {room}"
+            );
+            return Err(SetError::refused("maxclients", reason));
+        }
+    }
+    if new.loglevel != old.loglevel {
+        logging::set_level(new.loglevel);
+    }
+    Ok(())
+}
+
+/// Removes the pid file and the Unix socket, on the way out after a successful [`prepare`].
+pub fn remove_runtime_files(config: &Config) {
+    let own_pid_file = config.pidfile.iter().filter(|path| pid_file::is_ours(path));
+    for path in own_pid_file.chain(&config.unixsocket) {
+        if let Err(error) = fs::remove_file(path) {
+            tracing::warn!("Cannot remove {}: {error}", path.display());
+        }
+    }
+}
+
+/// The process never moves again, so relative paths keep their meaning when `dir` changes at run time.
+fn enter_dir(config: &Config) -> io::Result<PathBuf> {
+    env::set_current_dir(&config.dir)?;
+    env::current_dir()
+}
+
+fn fit_maxclients(config: &mut Config) -> Result<(), StartError> {
+    let room = descriptors::make_room(config);
+    if room == 0 {
+        return Err(StartError::Descriptors);
+    }
+    if room < config.maxclients {
+        tracing::warn!(
+            "Lowering maxclients from {} to {room}; raise `ulimit -n` for more",
+            config.maxclients
+        );
+        config.maxclients = room;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runtime_files_are_removed_unless_another_process_took_the_pid_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let [pid, socket] = ["pid", "socket"].map(|name| folder.path().join(name));
+        let mut config = Config::default();
+        (config.pidfile, config.unixsocket) = (Some(pid.clone()), Some(socket.clone()));
+
+        pid_file::write(&pid);
+        assert_eq!(fs::read_to_string(&pid).unwrap(), format!("{}\n", std::process::id()));
+        fs::write(&socket, "").unwrap();
+        remove_runtime_files(&config);
+        assert!(!pid.exists() && !socket.exists());
+
+        fs::write(&pid, "0\n").unwrap();
+        remove_runtime_files(&config);
+        assert!(pid.exists());
+    }
+
+    #[test]
+    fn more_clients_than_descriptors_are_refused() {
+        let old = Config::default();
+        let new = old.with(&[(b"maxclients", b"4294967295")]).unwrap();
+        assert!(
+            reconfigure(&old, &new)
+                .unwrap_err()
+                .to_string()
+                .contains("number of clients, try with ")
+        );
+    }
+}
