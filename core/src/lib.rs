@@ -1,4 +1,22 @@
-//! The protocol, the commands and the keyspace. No sockets, files, threads or clock live here.
+//! The protocol, the commands and the keyspace. No sockets, files, threads or clock live here:
+//! time and randomness are passed in.
 
+pub mod collections;
+pub mod command;
+pub mod commands;
+mod error;
+pub mod event;
 pub mod glob;
+pub mod keyspace;
+pub mod number;
+mod prefetch;
+pub mod resp;
+pub mod settings;
+pub mod slot;
+pub mod store;
 pub mod words;
+
+pub use error::{CommandError, Result};
+
+/// A moment, in milliseconds since the Unix epoch.
+pub type Millis = i64;

@@ -1,0 +1,216 @@
+//! All commands, by name.
+
+use super::{Arity, Begin, Category, Command, Family, Find, Flag, Keys, Meta};
+use crate::resp::Args;
+use crate::{CommandError, Result};
+
+/// How much of a client's text an error quotes.
+const QUOTED_BYTES: usize = 128;
+const TABLE_BITS: u32 = 11;
+
+/// A declaration, with what follows from it worked out once.
+pub struct Spec<R> {
+    pub meta: Meta,
+    pub run: Option<R>,
+    pub group: &'static str,
+    pub categories: Vec<Category>,
+    pub subcommands: Vec<Spec<R>>,
+    /// The index of its key, if it always has exactly one.
+    pub only_key: Option<usize>,
+    flags: u32,
+}
+
+impl<R> Spec<R> {
+    fn new(meta: Meta, run: Option<R>, group: &'static str, family_acl: &[Category]) -> Self {
+        let has = |flag| meta.flags.contains(&flag);
+        let is_container = run.is_none();
+        let declared = meta.acl.unwrap_or(if is_container { &[] } else { family_acl });
+        let belongs = |category: &Category| {
+            declared.contains(category)
+                || match category {
+                    Category::Read => {
+                        has(Flag::ReadOnly) && !declared.contains(&Category::Scripting)
+                    }
+                    Category::Write => has(Flag::Write),
+                    Category::PubSub => has(Flag::PubSub),
+                    Category::Admin | Category::Dangerous => has(Flag::Admin),
+                    Category::Fast => has(Flag::Fast),
+                    Category::Slow => !has(Flag::Fast),
+                    Category::Blocking => has(Flag::Blocking),
+                    _ => false,
+                }
+        };
+        let only_key = match (meta.keys, meta.key_finder) {
+            (
+                &[Keys { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, .. }],
+                None,
+            ) => Some(index),
+            _ => None,
+        };
+        Self {
+            categories: Category::ALL.iter().copied().filter(belongs).collect(),
+            flags: meta.flags.iter().map(|&flag| 1 << flag as u32).sum(),
+            subcommands: Vec::new(),
+            meta,
+            run,
+            group,
+            only_key,
+        }
+    }
+
+    #[inline]
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags & 1 << flag as u32 != 0
+    }
+
+    /// Its name without its container's.
+    pub fn short_name(&self) -> &'static str {
+        self.meta.name.rsplit('|').next().unwrap_or_default()
+    }
+
+    pub fn subcommand(&self, name: &[u8]) -> Option<&Self> {
+        let prefix = self.meta.name.len() + 1;
+        self.subcommands
+            .iter()
+            .find(|sub| sub.meta.name.as_bytes()[prefix..].eq_ignore_ascii_case(name))
+    }
+}
+
+pub struct Registry<R> {
+    specs: Vec<Spec<R>>,
+    /// Open addressing from a name's [`fold`] to its index in `specs`.
+    table: Box<[Option<(u64, u32)>; 1 << TABLE_BITS]>,
+    /// What runs the `HELP` of every container.
+    help: R,
+}
+
+impl<R: Copy> Registry<R> {
+    pub fn new(help: R) -> Self {
+        Self { specs: Vec::new(), table: Box::new([None; _]), help }
+    }
+
+    /// Adds a family. A container must come before its subcommands.
+    pub fn add<F: Copy + Into<R>>(&mut self, family: &Family<F>) {
+        for command in family.commands {
+            let spec =
+                Spec::new(command.meta, command.run.map(Into::into), family.group, family.acl);
+            let Some((container, _)) = spec.meta.name.split_once('|') else {
+                self.insert(spec);
+                continue;
+            };
+            let container = self.specs.iter_mut().find(|spec| spec.meta.name == container);
+            let container = container.expect("a container is declared before its subcommands");
+            if container.subcommands.is_empty() {
+                let help = Command::new(
+                    format!("{}|help", container.meta.name).leak(),
+                    Arity::Exactly(2),
+                    self.help,
+                )
+                .flags(&[Flag::Loading, Flag::Stale])
+                .docs(container.meta.since, "Lists the subcommands.");
+                container.subcommands.push(Spec::new(
+                    help.meta,
+                    help.run,
+                    family.group,
+                    family.acl,
+                ));
+            }
+            container.subcommands.insert(container.subcommands.len() - 1, spec);
+        }
+    }
+
+    fn insert(&mut self, spec: Spec<R>) {
+        let name = spec.meta.name.as_bytes();
+        assert!(self.get(name).is_none(), "{} is declared once", spec.meta.name);
+        let free = probe(fold(name))
+            .find(|&index| self.table[index].is_none())
+            .expect("the table has room");
+        self.table[free] = Some((fold(name), self.specs.len() as u32));
+        self.specs.push(spec);
+    }
+
+    /// The top-level commands.
+    pub fn specs(&self) -> &[Spec<R>] {
+        &self.specs
+    }
+
+    /// The top-level command of this name, in any letter case.
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Option<&Spec<R>> {
+        let folded = fold(name);
+        for index in probe(folded) {
+            let (candidate, spec) = self.table[index]?;
+            let spec = &self.specs[spec as usize];
+            let own = spec.meta.name.as_bytes();
+            if candidate == folded
+                && own.len() == name.len()
+                && (name.len() <= 8 || own.eq_ignore_ascii_case(name))
+            {
+                return Some(spec);
+            }
+        }
+        None
+    }
+
+    /// The command or subcommand that a request names, if its arity fits.
+    #[inline]
+    pub fn resolve(&self, args: &Args) -> Result<(&Spec<R>, R)> {
+        let Some(mut spec) = self.get(args.bytes(0)) else { return Err(unknown_command(args)) };
+        if !spec.subcommands.is_empty() && args.len() > 1 {
+            spec = spec
+                .subcommand(args.bytes(1))
+                .ok_or_else(|| unknown_subcommand(spec.meta.name, args))?;
+        }
+        match spec.run {
+            Some(run) if spec.meta.arity.allows(args.len()) => Ok((spec, run)),
+            _ => Err(CommandError::WrongArity(spec.meta.name)),
+        }
+    }
+}
+
+/// A name's last eight bytes, in lower case.
+#[inline]
+fn fold(name: &[u8]) -> u64 {
+    name[name.len().saturating_sub(8)..]
+        .iter()
+        .fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase()))
+}
+
+#[inline]
+fn probe(folded: u64) -> impl Iterator<Item = usize> {
+    let home = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS)) as usize;
+    (home..home + (1 << TABLE_BITS)).map(|index| index % (1 << TABLE_BITS))
+}
+
+fn clip(text: &[u8], max_bytes: usize) -> &[u8] {
+    let text = &text[..text.len().min(max_bytes)];
+    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}
+
+#[cold]
+fn unknown_command(args: &Args) -> CommandError {
+    let mut quoted = Vec::new();
+    for arg in args.from(1) {
+        let Some(room @ 1..) = QUOTED_BYTES.checked_sub(quoted.len()) else { break };
+        quoted.extend([b"'", clip(arg, room), b"' "].concat());
+    }
+    let lead: &[u8] = if args.len() > 1 { b"', with args beginning with: " } else { b"'" };
+    CommandError::quoting(&[
+        b"ERR unknown command '",
+        clip(args.bytes(0), QUOTED_BYTES),
+        lead,
+        &quoted,
+    ])
+}
+
+#[cold]
+fn unknown_subcommand(container: &str, args: &Args) -> CommandError {
+    let (name, container) = (clip(args.bytes(1), QUOTED_BYTES), container.to_uppercase());
+    CommandError::quoting(&[
+        b"ERR unknown subcommand '",
+        name,
+        b"'. Try ",
+        container.as_bytes(),
+        b" HELP.",
+    ])
+}

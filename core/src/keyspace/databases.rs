@@ -1,0 +1,131 @@
+//! What commands do to whole databases. Each method covers the shards that are lent.
+
+use std::mem;
+
+use super::Keyspace;
+use crate::store::{ORDER_BITS, Store, Value};
+use crate::{CommandError, Result};
+
+/// The number of a database that exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DbIndex(pub(super) u32);
+
+impl DbIndex {
+    pub fn new(number: i64, databases: usize) -> Result<Self> {
+        let index = u32::try_from(number).ok().filter(|&index| (index as usize) < databases);
+        index.map(Self).ok_or(CommandError::NoSuchDatabase)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Whether a flush waits until its memory is free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freeing {
+    Now,
+    InBackground,
+}
+
+impl Keyspace<'_> {
+    pub fn selected(&self) -> DbIndex {
+        DbIndex(self.db as u32)
+    }
+
+    /// Turns to another database for the rest of this command.
+    pub fn select(&mut self, db: DbIndex) {
+        self.db = db.index();
+    }
+
+    pub fn database(&self, number: i64) -> Result<DbIndex> {
+        DbIndex::new(number, self.databases().len())
+    }
+
+    pub fn databases(&self) -> impl ExactSizeIterator<Item = DbIndex> + use<> {
+        (0..self.shards().next().map_or(0, |shard| shard.stores.len() as u32)).map(DbIndex)
+    }
+
+    /// How many keys there are, counting lapsed ones that were not removed yet.
+    pub fn key_count(&self) -> usize {
+        self.shards().map(|shard| shard.key_count(self.db)).sum()
+    }
+
+    /// Every key, in no particular order.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        let values = self.shards().flat_map(|shard| shard.stores[self.db].values());
+        values.filter(|value| !value.has_lapsed(self.now))
+    }
+
+    /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.
+    /// It needs every shard.
+    ///
+    /// A cursor is a shard's number followed by the top bits of a hash. That stays under 2⁵³, so
+    /// that clients whose numbers are doubles can hold it.
+    pub fn scan<'s>(&'s self, cursor: u64, count: usize, mut visit: impl FnMut(Value<'s>)) -> u64 {
+        let mut from = cursor << (64 - ORDER_BITS);
+        // Empty buckets count a little too, so that a call ends even in a sparse table.
+        let mut budget = count.saturating_mul(10);
+        for (number, shard) in self.shards().enumerate().skip((cursor >> ORDER_BITS) as usize) {
+            let store = &shard.stores[self.db];
+            while store.len() > 0 {
+                if budget == 0 {
+                    return (number as u64) << ORDER_BITS | from >> (64 - ORDER_BITS);
+                }
+                let mut spent = 0;
+                let next = store.scan(from, |value| {
+                    spent += 10;
+                    if !value.has_lapsed(self.now) {
+                        visit(value);
+                    }
+                });
+                budget = budget.saturating_sub(spent.max(1));
+                let Some(next) = next else { break };
+                from = next;
+            }
+            from = 0;
+        }
+        0
+    }
+
+    pub fn random_key(&mut self) -> Option<Vec<u8>> {
+        let mut rng = self.rng();
+        while self.key_count() > 0 {
+            let (rank, mut passed) = (rng.usize(..self.key_count()), 0);
+            let store = self.shards().map(|shard| &shard.stores[self.db]).find(|store| {
+                passed += store.len();
+                rank < passed
+            })?;
+            let key = store.random(&mut rng)?.key().to_vec();
+            if self.look_up(&key, super::Touch::No).2.is_some() {
+                return Some(key);
+            }
+        }
+        None
+    }
+
+    pub fn flush(&mut self, db: DbIndex, freeing: Freeing) {
+        for shard in self.shards_mut() {
+            let store = &mut shard.stores[db.index()];
+            if store.page_count() == 0 {
+                continue;
+            }
+            let old = mem::replace(store, Store::new(store.hasher().clone()));
+            shard.changes += old.len() as u64;
+            shard.waiters.database_changed(db.index());
+            if freeing == Freeing::InBackground {
+                shard.garbage.push(Box::new(old));
+            }
+        }
+    }
+
+    pub fn swap_databases(&mut self, one: DbIndex, other: DbIndex) {
+        for shard in self.shards_mut() {
+            shard.stores.swap(one.index(), other.index());
+            shard.changes += 1;
+            shard.waiters.database_changed(one.index());
+            shard.waiters.database_changed(other.index());
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One key, held for writing.
+//!
+//! A handler changes what it likes and lets go. Dropping the entry reports the change once, and
+//! deletes a collection that was left empty.
+
+use std::any::Any;
+use std::ops::Range;
+
+use super::shard::Shard;
+use crate::Millis;
+use crate::event::Event;
+use crate::store::{
+    Attributes, Content, Detached, External, Form, Found, Kind, Object, Store, Value,
+};
+
+/// What a write does to a key's deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Keep,
+    Clear,
+    At(Millis),
+}
+
+pub struct Entry<'a> {
+    pub(super) shard: &'a mut Shard,
+    pub(super) db: usize,
+    pub(super) key: &'a [u8],
+    pub(super) hash: u64,
+    pub(super) found: Option<Found>,
+    /// The kind of value that a write creates.
+    pub(super) kind: Kind,
+    pub(super) fresh_usage: u32,
+    pub(super) event: Event,
+    /// Whether there is a change that was not reported yet.
+    pub(super) changed: bool,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub fn exists(&self) -> bool {
+        self.found.is_some()
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<Value<'_>> {
+        Some(self.shard.stores[self.db].value(self.found?))
+    }
+
+    /// The bytes of a string or of a packed collection. A missing key has none.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.value().map_or(&[], |value| value.bytes())
+    }
+
+    /// The value of a kind whose only object is `T`. A missing key is an empty packed one.
+    #[inline]
+    pub fn form<T: Object>(&self) -> Form<&[u8], &T> {
+        self.value().map_or(Form::Packed(&[]), |value| value.form())
+    }
+
+    /// The value's object, if it is a `T`. This counts as a change, unless [`Self::unchanged`] follows.
+    #[inline]
+    pub fn object_mut<T: Object>(&mut self) -> Option<&mut T> {
+        let External::Object(object) = self.shard.stores[self.db].external_mut(self.found?)? else {
+            return None;
+        };
+        let object = (&mut **object as &mut dyn Any).downcast_mut()?;
+        self.changed = true;
+        Some(object)
+    }
+
+    /// Replaces `range` of the value's bytes with `len` unspecified ones, which the caller must
+    /// fill. Returns all the bytes. A missing key is created.
+    #[inline]
+    pub fn make_room(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
+        if self.found.is_none() {
+            self.put(&[][..], Ttl::Clear);
+        }
+        self.changed = true;
+        let found = self.found.as_mut().expect("it was just created");
+        self.shard.stores[self.db].splice(found, self.key, range, len)
+    }
+
+    /// Replaces `range` of the value's bytes. A missing key is created.
+    #[inline]
+    pub fn splice(&mut self, range: Range<usize>, bytes: &[u8]) {
+        let start = range.start;
+        self.make_room(range, bytes.len())[start..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.make_room(0..0, 0)
+    }
+
+    /// Replaces the whole value, whatever kind it was, or creates the key.
+    #[inline]
+    pub fn put<'c>(&mut self, content: impl Into<Content<'c>>, ttl: Ttl) {
+        let old = self.value();
+        let deadline = match ttl {
+            Ttl::Keep => old.and_then(|old| old.deadline()),
+            Ttl::Clear => None,
+            Ttl::At(deadline) => Some(deadline),
+        };
+        let usage = old.map_or(self.fresh_usage, |old| old.usage());
+        self.store_value(Attributes::new(self.kind, usage, deadline), content.into());
+    }
+
+    /// Stores a value that was taken or duplicated from another key.
+    pub fn attach(&mut self, value: Detached) {
+        let (attributes, content) = value.into_parts();
+        self.store_value(attributes, content);
+    }
+
+    /// Sets or clears the deadline of a key that exists.
+    pub fn set_deadline(&mut self, deadline: Option<Millis>) {
+        if let Some(found) = &mut self.found {
+            self.shard.stores[self.db].set_deadline(found, self.key, deadline);
+            self.changed = true;
+        }
+    }
+
+    /// Deletes the key, and tells whether it existed.
+    #[inline]
+    pub fn remove(&mut self) -> bool {
+        let Some(found) = self.found.take() else { return false };
+        self.shard.remove(self.db, found);
+        self.changed = true;
+        true
+    }
+
+    /// Deletes the key, and returns its value.
+    pub fn take(&mut self) -> Option<Detached> {
+        let found = self.found.take()?;
+        self.changed = true;
+        Some(self.store().take(found))
+    }
+
+    /// Says that nothing changed since the last event after all, or nothing that a client could see.
+    #[inline]
+    pub fn unchanged(&mut self) {
+        self.changed = false;
+    }
+
+    /// Reports what changed so far, and names the event of the changes to come.
+    #[inline]
+    pub fn then(&mut self, event: Event) {
+        if std::mem::take(&mut self.changed) {
+            self.shard.changed(self.db, self.key, self.event);
+        }
+        self.event = event;
+    }
+
+    /// Reports an event for a change that was already made, as the `expire` of a `SET` with `EX`.
+    #[inline]
+    pub fn also(&mut self, event: Event) {
+        self.then(event);
+        self.changed = true;
+    }
+
+    /// Counts parts of the object that a command found lapsed and removed.
+    pub fn count_expired_fields(&mut self, count: usize) {
+        self.shard.stats.expired_fields += count as u64;
+    }
+
+    pub fn rng(&mut self) -> &mut fastrand::Rng {
+        &mut self.shard.rng
+    }
+
+    #[inline(always)]
+    fn store(&mut self) -> &mut Store {
+        &mut self.shard.stores[self.db]
+    }
+
+    #[inline(always)]
+    fn store_value(&mut self, attributes: Attributes, content: Content) {
+        let store = &mut self.shard.stores[self.db];
+        match &mut self.found {
+            Some(found) => {
+                let old = store.replace(found, self.key, attributes, content);
+                self.shard.dispose(old);
+            }
+            None => self.found = Some(store.insert(self.hash, self.key, attributes, content)),
+        }
+        self.changed = true;
+    }
+}
+
+impl Drop for Entry<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.then(self.event);
+        if self.kind != Kind::String
+            && let Some(found) = self.found
+        {
+            self.shard.settle_object(self.db, found, self.key);
+        }
+    }
+}
+
+impl Shard {
+    /// Deletes a collection that was left empty, and keeps track of the deadlines inside one that was not.
+    pub(super) fn settle_object(&mut self, db: usize, found: Found, key: &[u8]) {
+        let value = self.stores[db].value(found);
+        let (is_spent, deadline) = match value.any_object() {
+            Some(object) => (object.is_spent(), object.earliest_deadline()),
+            None => (value.kind() != Kind::String && value.bytes().is_empty(), None),
+        };
+        if is_spent {
+            self.remove(db, found);
+            self.changed(db, key, Event::Del);
+        } else if let Some(deadline) = deadline {
+            self.stores[db].note_inner_deadline(found, deadline);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Active expiry: removing lapsed keys that nobody asks for.
+//!
+//! A sweep goes round the pages of records and reads only those whose earliest deadline has passed.
+//! Keys that are written together mostly lapse together, so those pages are usually full of work.
+
+use super::shard::Shard;
+use crate::Millis;
+use crate::event::Event;
+use crate::store::External;
+
+/// The work of one sweep, in units of about two nanoseconds.
+const BUDGET: usize = 100_000;
+const REMOVAL_COST: usize = 50;
+/// The most parts of one object that lapse in one visit.
+const PARTS_PER_VISIT: usize = 500;
+
+#[derive(Default)]
+pub(super) struct SweepCursor {
+    db: usize,
+    page: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sweep {
+    /// What may be left is too little to be worth more time before the next tick.
+    CaughtUp,
+    /// The budget ran out while it was finding plenty.
+    Behind,
+}
+
+impl Shard {
+    pub fn sweep(&mut self, now: Millis) -> Sweep {
+        let (mut looking, mut removing) = (0, 0);
+        let (mut due, mut key) = (Vec::new(), Vec::new());
+        // The database where the cursor stands is visited twice, for the pages on both sides of it.
+        let mut databases_left = self.stores.len() + 1;
+        while looking + removing < BUDGET {
+            let SweepCursor { db, page } = self.sweep;
+            looking += 1;
+            if page >= self.stores[db].page_count() {
+                self.sweep = SweepCursor { db: (db + 1) % self.stores.len(), page: 0 };
+                databases_left -= 1;
+                if databases_left == 0 {
+                    break;
+                }
+                continue;
+            }
+            self.sweep.page += 1;
+            looking += self.stores[db].collect_due(page, now, &mut due);
+            for (hash, address) in due.drain(..) {
+                let found = self.stores[db].found_at(hash, address);
+                let value = self.stores[db].value(found);
+                value.key().clone_into(&mut key);
+                if value.has_lapsed(now) {
+                    self.remove_lapsed(db, found, &key);
+                    removing += REMOVAL_COST;
+                } else if let Some(External::Object(object)) = self.stores[db].external_mut(found) {
+                    let limit = if removing < BUDGET { PARTS_PER_VISIT } else { 1 };
+                    let lapsed = object.expire(now, limit);
+                    removing += lapsed * REMOVAL_COST;
+                    self.stats.expired_fields += lapsed as u64;
+                    if lapsed > 0 {
+                        self.changed(db, &key, Event::HExpired);
+                    }
+                    self.settle_object(db, found, &key);
+                    databases_left += usize::from(lapsed == limit) * self.stores.len();
+                }
+            }
+        }
+        if databases_left > 0 && removing * 2 >= looking { Sweep::Behind } else { Sweep::CaughtUp }
+    }
+}

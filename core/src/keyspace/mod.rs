@@ -1,0 +1,209 @@
+//! What a handler sees: the keys of one database at one moment, whichever shards hold them.
+//!
+//! Invariant: the engine lends a command every shard that its declared keys live on, so a handler
+//! knows nothing of shards. A lookup never returns a key whose deadline has passed.
+
+mod blocking;
+mod databases;
+mod entry;
+mod expiry;
+mod shard;
+mod usage;
+
+pub use blocking::{Client, Served, Wait, Waiter};
+pub use databases::{DbIndex, Freeing};
+pub use entry::{Entry, Ttl};
+pub use expiry::Sweep;
+pub use shard::{Garbage, Shard, ShardStats};
+pub use usage::UsageClock;
+
+use crate::event::Event;
+use crate::settings::Settings;
+use crate::slot::shard_of;
+use crate::store::{Content, Found, KeyHasher, Kind, Value};
+use crate::{Millis, Result};
+
+/// The shards that are lent to a command: one on its own, or a place for each with those that are held.
+pub type Lent = [Option<Box<Shard>>];
+
+/// Whether a lookup counts as a use of the key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Touch {
+    Yes,
+    No,
+}
+
+pub struct Keyspace<'a> {
+    shards: &'a mut Lent,
+    settings: &'a Settings,
+    now: Millis,
+    clock: UsageClock,
+    db: usize,
+    touch: Touch,
+    may_block: bool,
+}
+
+impl<'a> Keyspace<'a> {
+    pub fn new(shards: &'a mut Lent, settings: &'a Settings, now: Millis) -> Self {
+        let clock = UsageClock::new(settings.usage, now);
+        Self { shards, settings, now, clock, db: 0, touch: Touch::Yes, may_block: true }
+    }
+
+    /// Takes on the state of the client whose command comes next.
+    #[inline]
+    pub fn act_for(&mut self, db: DbIndex, touch: Touch) {
+        (self.db, self.touch) = (db.index(), touch);
+    }
+
+    /// The time of the batch, which all its commands share.
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &'a Settings {
+        self.settings
+    }
+
+    pub fn usage_clock(&self) -> UsageClock {
+        self.clock
+    }
+
+    /// Whether a command that finds nothing may wait.
+    pub fn may_block(&self) -> bool {
+        self.may_block
+    }
+
+    /// The hasher for a collection's members.
+    pub fn hasher(&self) -> KeyHasher {
+        self.shards().next().expect("a shard is lent").stores[0].hasher().clone()
+    }
+
+    /// A generator of its own for one command.
+    pub fn rng(&mut self) -> fastrand::Rng {
+        self.any_shard().rng.fork()
+    }
+
+    /// Reads a key of any kind.
+    #[inline]
+    pub fn get(&mut self, key: &[u8]) -> Option<Value<'_>> {
+        self.read(key, self.touch)
+    }
+
+    /// Reads a key that must be of this kind if it exists.
+    #[inline]
+    pub fn get_as(&mut self, key: &[u8], kind: Kind) -> Result<Option<Value<'_>>> {
+        self.get(key).map(|value| value.of_kind(kind)).transpose()
+    }
+
+    /// Reads a key, and says whether that is a use of it: `TYPE` and `TTL` are not, `TOUCH` always is.
+    #[inline(always)]
+    pub fn read(&mut self, key: &[u8], touch: Touch) -> Option<Value<'_>> {
+        let db = self.db;
+        let (shard, _, found) = self.look_up(key, touch);
+        *if found.is_some() { &mut shard.stats.hits } else { &mut shard.stats.misses } += 1;
+        Some(shard.stores[db].value(found?))
+    }
+
+    /// Reads several keys, to be looked at side by side.
+    pub fn get_all<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Vec<Option<Value<'_>>> {
+        keys.clone().for_each(|key| _ = self.get(key));
+        keys.map(|key| self.peek(key)).collect()
+    }
+
+    /// Looks at a key without any effect, so that other values can be borrowed meanwhile.
+    pub fn peek(&self, key: &[u8]) -> Option<Value<'_>> {
+        let store = &self.shard(shard_of(key, self.shards.len())).stores[self.db];
+        let value = store.value(store.find(store.hasher().hash(key), key)?);
+        Some(value).filter(|value| !value.has_lapsed(self.now))
+    }
+
+    /// Holds a key for writing. It must be of this kind if it exists.
+    #[inline(always)]
+    pub fn edit<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Result<Entry<'e>> {
+        let entry = self.overwrite(key, kind, event);
+        entry.value().map(|value| value.of_kind(kind)).transpose()?;
+        Ok(entry)
+    }
+
+    /// Holds a key of any kind, to put a value of this kind there.
+    #[inline(always)]
+    pub fn overwrite<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Entry<'e> {
+        let (db, fresh_usage) = (self.db, self.clock.fresh);
+        let (shard, hash, found) = self.look_up(key, self.touch);
+        Entry { shard, db, key, hash, found, kind, fresh_usage, event, changed: false }
+    }
+
+    /// Holds a key of any kind, to delete it, move it or change its deadline.
+    #[inline]
+    pub fn entry<'e>(&'e mut self, key: &'e [u8], event: Event) -> Entry<'e> {
+        self.overwrite(key, Kind::String, event)
+    }
+
+    /// Ends a `*STORE` command: `key` gets the result and no deadline, or is deleted if there is none.
+    pub fn store(&mut self, key: &[u8], kind: Kind, result: Option<Content>, event: Event) {
+        match result {
+            Some(content) => self.overwrite(key, kind, event).put(content, Ttl::Clear),
+            None => _ = self.entry(key, Event::Del).remove(),
+        }
+    }
+
+    /// The shards that are lent.
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.shards.iter().flatten().map(|shard| &**shard)
+    }
+
+    pub fn shards_mut(&mut self) -> impl Iterator<Item = &mut Shard> {
+        self.shards.iter_mut().flatten().map(|shard| &mut **shard)
+    }
+
+    /// A shard for what belongs to none in particular.
+    pub fn any_shard(&mut self) -> &mut Shard {
+        self.shards_mut().next().expect("a shard is lent")
+    }
+
+    /// The shard at this place among those lent.
+    #[inline(always)]
+    pub fn shard(&self, place: usize) -> &Shard {
+        self.shards[place].as_deref().expect("a command is lent the shards of its keys")
+    }
+
+    #[inline(always)]
+    fn shard_for(&mut self, key: &[u8]) -> &mut Shard {
+        let place = shard_of(key, self.shards.len());
+        self.shards[place].as_deref_mut().expect("a command is lent the shards of its keys")
+    }
+
+    #[inline(always)]
+    fn look_up(&mut self, key: &[u8], touch: Touch) -> (&mut Shard, u64, Option<Found>) {
+        let (db, now, clock) = (self.db, self.now, self.clock);
+        let shard = self.shard_for(key);
+        let store = &mut shard.stores[db];
+        let hash = store.hasher().hash(key);
+        let Some(found) = store.find(hash, key) else { return (shard, hash, None) };
+        let value = store.value(found);
+        if value.has_lapsed(now) {
+            shard.remove_lapsed(db, found, key);
+            return (shard, hash, None);
+        }
+        if touch == Touch::Yes {
+            let usage = clock.touched(value.usage(), &mut shard.rng);
+            // Not writing keeps the cache line clean.
+            if usage != value.usage() {
+                store.set_usage(found, usage);
+            }
+        }
+        (shard, hash, Some(found))
+    }
+}
+
+/// Runs `test` on an empty keyspace of one shard.
+#[cfg(test)]
+pub fn with_test_keyspace<T>(settings: &Settings, test: impl FnOnce(&mut Keyspace) -> T) -> T {
+    let shard = Shard::new(16, &KeyHasher::new([1, 2, 3, 4]), 5);
+    test(&mut Keyspace::new(&mut [Some(Box::new(shard))], settings, 1_000_000))
+}

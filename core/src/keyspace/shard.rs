@@ -1,0 +1,108 @@
+//! A shard: one core's keys in every database. It is plain data that one thread holds at a time.
+
+use super::blocking::Waiters;
+use super::expiry::SweepCursor;
+use crate::event::Event;
+use crate::store::{External, Found, KeyHasher, Store};
+
+/// Freeing more than this is left to another thread.
+const INLINE_FREE_ALLOCATIONS: usize = 64;
+const INLINE_FREE_BYTES: usize = 4 << 20;
+
+/// Something that takes long to free.
+pub type Garbage = Box<dyn Send>;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ShardStats {
+    pub hits: u64,
+    pub misses: u64,
+    pub expired_keys: u64,
+    pub expired_fields: u64,
+    pub error_replies: u64,
+}
+
+pub struct Shard {
+    pub(super) stores: Vec<Store>,
+    pub(super) rng: fastrand::Rng,
+    pub(super) sweep: SweepCursor,
+    pub(super) waiters: Waiters,
+    pub(super) garbage: Vec<Garbage>,
+    pub(super) changes: u64,
+    pub stats: ShardStats,
+}
+
+impl Shard {
+    pub fn new(databases: usize, hasher: &KeyHasher, seed: u64) -> Self {
+        Self {
+            stores: (0..databases).map(|_| Store::new(hasher.clone())).collect(),
+            rng: fastrand::Rng::with_seed(seed),
+            sweep: SweepCursor::default(),
+            waiters: Waiters::new(hasher),
+            garbage: Vec::new(),
+            changes: 0,
+            stats: ShardStats::default(),
+        }
+    }
+
+    /// The first step of looking a key up ahead of time.
+    #[inline]
+    pub fn prefetch_bucket(&self, db: usize, hash: u64) {
+        self.stores[db].prefetch_bucket(hash);
+    }
+
+    /// The second step, some keys after the first.
+    #[inline]
+    pub fn prefetch_record(&self, db: usize, hash: u64) {
+        self.stores[db].prefetch_record(hash);
+    }
+
+    pub fn key_count(&self, db: usize) -> usize {
+        self.stores[db].len()
+    }
+
+    /// How many keys have a deadline, and the sum of those deadlines.
+    pub fn deadlines(&self, db: usize) -> (usize, i128) {
+        self.stores[db].deadlines()
+    }
+
+    /// How many times a key was changed.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// Hands over what commands let go of, to be dropped where nobody waits for it.
+    pub fn take_garbage(&mut self) -> Vec<Garbage> {
+        std::mem::take(&mut self.garbage)
+    }
+
+    /// Every change to a key ends here, so that no command can forget who must hear of it.
+    #[inline]
+    pub(super) fn changed(&mut self, db: usize, key: &[u8], _event: Event) {
+        self.changes += 1;
+        self.waiters.key_changed(db, key);
+    }
+
+    pub(super) fn remove(&mut self, db: usize, found: Found) {
+        let external = self.stores[db].remove(found);
+        self.dispose(external);
+    }
+
+    #[cold]
+    pub(super) fn remove_lapsed(&mut self, db: usize, found: Found, key: &[u8]) {
+        self.remove(db, found);
+        self.stats.expired_keys += 1;
+        self.changed(db, key, Event::Expired);
+    }
+
+    #[inline]
+    pub(super) fn dispose(&mut self, external: Option<External>) {
+        let Some(external) = external else { return };
+        let is_slow = match &external {
+            External::Bytes(bytes) => bytes.len() > INLINE_FREE_BYTES,
+            External::Object(object) => object.allocations() > INLINE_FREE_ALLOCATIONS,
+        };
+        if is_slow {
+            self.garbage.push(Box::new(external));
+        }
+    }
+}

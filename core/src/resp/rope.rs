@@ -1,0 +1,87 @@
+//! Output bytes, with large strings spliced in by reference.
+
+use std::ops::Range;
+
+use super::SharedBytes;
+
+#[derive(Debug, Default)]
+pub struct Rope {
+    pub(super) bytes: Vec<u8>,
+    /// Each string goes before the byte at its offset. Offsets ascend, and lie inside a reply.
+    pub(super) spliced: Vec<(usize, SharedBytes)>,
+    spliced_bytes: usize,
+}
+
+impl Rope {
+    pub fn len(&self) -> usize {
+        self.bytes.len() + self.spliced_bytes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// The memory that the rope itself holds.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// The position between two replies that [`Self::append`] and [`Self::truncate`] take.
+    #[inline]
+    pub fn mark(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn truncate(&mut self, mark: usize) {
+        self.bytes.truncate(mark);
+        while let Some((_, string)) = self.spliced.pop_if(|(offset, _)| *offset > mark) {
+            self.spliced_bytes -= string.len();
+        }
+    }
+
+    /// Empties the rope, keeping at most `keep_bytes` of its memory.
+    pub fn clear(&mut self, keep_bytes: usize) {
+        self.truncate(0);
+        self.bytes.shrink_to(keep_bytes);
+    }
+
+    /// Appends what lies between two marks of `other`.
+    #[inline]
+    pub fn append(&mut self, other: &Rope, marks: Range<usize>) {
+        if !other.spliced.is_empty() {
+            self.append_spliced(other, &marks);
+        }
+        self.bytes.extend_from_slice(&other.bytes[marks]);
+    }
+
+    fn append_spliced(&mut self, other: &Rope, marks: &Range<usize>) {
+        let first = other.spliced.partition_point(|(offset, _)| *offset <= marks.start);
+        for (offset, string) in other.spliced[first..].iter().take_while(|(at, _)| *at < marks.end)
+        {
+            self.splice(self.bytes.len() + offset - marks.start, string);
+        }
+    }
+
+    pub(super) fn splice(&mut self, offset: usize, string: &SharedBytes) {
+        self.spliced_bytes += string.len();
+        self.spliced.push((offset, string.clone()));
+    }
+
+    /// The rope's contiguous pieces in order, less the first `skip` bytes.
+    pub fn pieces(&self, mut skip: usize) -> impl Iterator<Item = &[u8]> {
+        let mut from = 0;
+        let tail = &self.bytes[self.spliced.last().map_or(0, |(offset, _)| *offset)..];
+        let spliced = self.spliced.iter().flat_map(move |(offset, string)| {
+            [&self.bytes[std::mem::replace(&mut from, *offset)..*offset], &string[..]]
+        });
+        spliced.chain([tail]).filter_map(move |piece| {
+            let skipped = skip.min(piece.len());
+            skip -= skipped;
+            Some(&piece[skipped..]).filter(|rest| !rest.is_empty())
+        })
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.pieces(0).collect::<Vec<_>>().concat()
+    }
+}

@@ -1,0 +1,50 @@
+//! The part of the configuration that commands read. Each field is named after its directive.
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub proto_max_bulk_len: usize,
+    pub hash_max_listpack_entries: usize,
+    pub hash_max_listpack_value: usize,
+    pub list_max_listpack_size: i64,
+    pub set_max_intset_entries: usize,
+    pub set_max_listpack_entries: usize,
+    pub set_max_listpack_value: usize,
+    pub zset_max_listpack_entries: usize,
+    pub zset_max_listpack_value: usize,
+    pub stream_node_max_bytes: usize,
+    pub stream_node_max_entries: usize,
+    pub stream_idmp_duration: usize,
+    pub stream_idmp_maxsize: usize,
+    pub hll_sparse_max_bytes: usize,
+    pub usage: UsageMeter,
+}
+
+/// What a key remembers about its use, which follows from `maxmemory-policy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsageMeter {
+    Recency,
+    Frequency { log_factor: u32, decay_minutes: u32 },
+}
+
+#[cfg(test)]
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            proto_max_bulk_len: 512 << 20,
+            hash_max_listpack_entries: 512,
+            hash_max_listpack_value: 64,
+            list_max_listpack_size: -2,
+            set_max_intset_entries: 512,
+            set_max_listpack_entries: 128,
+            set_max_listpack_value: 64,
+            zset_max_listpack_entries: 128,
+            zset_max_listpack_value: 64,
+            stream_node_max_bytes: 4096,
+            stream_node_max_entries: 100,
+            stream_idmp_duration: 100,
+            stream_idmp_maxsize: 100,
+            hll_sparse_max_bytes: 3000,
+            usage: UsageMeter::Recency,
+        }
+    }
+}

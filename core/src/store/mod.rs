@@ -1,0 +1,485 @@
+//! Storage: the keys of one database on one shard, as a table of addresses and slabs of records.
+//!
+//! It knows nothing of time, clients or events. The keyspace adds those.
+
+mod record;
+mod slabs;
+mod table;
+mod value;
+
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use record::{EDITED, EXTERNAL, HANDLE_BYTES, HAS_DEADLINE, Header, INNER_DEADLINES};
+pub(crate) use slabs::Address;
+use slabs::{MAX_CELL_BYTES, Slabs};
+pub(crate) use table::ORDER_BITS;
+use table::{Position, Records, Table};
+pub(crate) use value::External;
+pub use value::{Content, Detached, Form, Kind, Object, Value};
+
+use crate::Millis;
+
+/// Hashes keys and members. It is seeded, so that clients cannot choose keys that collide.
+#[derive(Clone)]
+pub struct KeyHasher(ahash::RandomState);
+
+impl KeyHasher {
+    pub fn new([a, b, c, d]: [u64; 4]) -> Self {
+        Self(ahash::RandomState::with_seeds(a, b, c, d))
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.0.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+}
+
+impl BuildHasher for KeyHasher {
+    type Hasher = ahash::AHasher;
+
+    fn build_hasher(&self) -> Self::Hasher {
+        self.0.build_hasher()
+    }
+}
+
+/// A key that exists. It stays valid until another key is inserted or removed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Found {
+    hash: u64,
+    address: Address,
+    /// Unknown right after an insertion, which may have rebuilt a segment.
+    position: Option<Position>,
+}
+
+/// What a new record holds besides its key and value.
+#[derive(Clone, Copy)]
+pub(crate) struct Attributes {
+    flags: u8,
+    usage: u32,
+    deadline: Option<Millis>,
+}
+
+impl Attributes {
+    #[inline]
+    pub fn new(kind: Kind, usage: u32, deadline: Option<Millis>) -> Self {
+        Self { flags: kind as u8, usage, deadline }
+    }
+}
+
+impl Detached {
+    pub(crate) fn into_parts(self) -> (Attributes, Content<'static>) {
+        let Header { flags, usage, .. } = self.header;
+        (Attributes { flags, usage, deadline: self.deadline }, self.content)
+    }
+}
+
+struct Keys<'a>(&'a Slabs, &'a KeyHasher);
+
+impl Records for Keys<'_> {
+    #[inline]
+    fn prefetch(&self, address: Address) {
+        self.0.prefetch(address);
+    }
+
+    #[inline]
+    fn hash(&self, address: Address) -> u64 {
+        self.1.hash(key_at(self.0, address))
+    }
+}
+
+#[inline(always)]
+fn key_at(slabs: &Slabs, address: Address) -> &[u8] {
+    let record = slabs.at(address);
+    &record[Header::read(record).key()]
+}
+
+pub(crate) struct Store {
+    table: Table,
+    slabs: Slabs,
+    hasher: KeyHasher,
+    deadline_count: usize,
+    deadline_sum: i128,
+}
+
+impl Store {
+    pub fn new(hasher: KeyHasher) -> Self {
+        Self {
+            table: Table::default(),
+            slabs: Slabs::default(),
+            hasher,
+            deadline_count: 0,
+            deadline_sum: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// How many keys have a deadline, and the sum of those deadlines.
+    pub fn deadlines(&self) -> (usize, i128) {
+        (self.deadline_count, self.deadline_sum)
+    }
+
+    #[inline(always)]
+    pub fn hasher(&self) -> &KeyHasher {
+        &self.hasher
+    }
+
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        self.table.prefetch(hash);
+    }
+
+    /// Reads the bucket, which should have been prefetched, to prefetch the record.
+    #[inline]
+    pub fn prefetch_record(&self, hash: u64) {
+        if let Some((_, address)) = self.table.find(hash, |_| true) {
+            self.slabs.prefetch(address);
+        }
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, key: &[u8]) -> Option<Found> {
+        let (position, address) =
+            self.table.find(hash, |address| key_at(&self.slabs, address) == key)?;
+        Some(Found { hash, address, position: Some(position) })
+    }
+
+    /// The entry of a record that a walk over pages came to.
+    pub fn found_at(&self, hash: u64, address: Address) -> Found {
+        Found { hash, address, position: None }
+    }
+
+    #[inline(always)]
+    pub fn value(&self, found: Found) -> Value<'_> {
+        self.value_at(found.address)
+    }
+
+    #[inline(always)]
+    pub fn value_at(&self, address: Address) -> Value<'_> {
+        let record = self.slabs.at(address);
+        let header = Header::read(record);
+        let external =
+            header.has(EXTERNAL).then(|| &self.slabs.externals(address)[header.handle(record)]);
+        Value { header, record, external }
+    }
+
+    #[inline]
+    pub fn set_usage(&mut self, found: Found, usage: u32) {
+        self.slabs.at_mut(found.address)[1..4].copy_from_slice(&usage.to_le_bytes()[..3]);
+    }
+
+    /// Adds a key that does not exist.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        hash: u64,
+        key: &[u8],
+        attributes: Attributes,
+        content: Content,
+    ) -> Found {
+        let header = header_for(key, attributes, &content);
+        let address = self.slabs.allocate(header.size());
+        self.slabs.at_mut(address)[header.key()].copy_from_slice(key);
+        self.fill(address, header, attributes.deadline, content);
+        self.table.insert(hash, address, &Keys(&self.slabs, &self.hasher));
+        Found { hash, address, position: None }
+    }
+
+    /// Gives a key a new value, and returns the old one if that was external.
+    #[inline]
+    pub fn replace(
+        &mut self,
+        found: &mut Found,
+        key: &[u8],
+        attributes: Attributes,
+        content: Content,
+    ) -> Option<External> {
+        let header = header_for(key, attributes, &content);
+        let (old, external) = self.vacate(found.address);
+        let moves = !Slabs::same_cell(old.size(), header.size());
+        if moves {
+            self.slabs.free(found.address);
+            let address = self.slabs.allocate(header.size());
+            self.repoint(found, address);
+        }
+        if moves || old.key() != header.key() {
+            self.slabs.at_mut(found.address)[header.key()].copy_from_slice(key);
+        }
+        self.fill(found.address, header, attributes.deadline, content);
+        external
+    }
+
+    /// Removes a key, and returns its value if that was external.
+    pub fn remove(&mut self, found: Found) -> Option<External> {
+        let position = self.position(&found);
+        self.table.remove(found.hash, position, &Keys(&self.slabs, &self.hasher));
+        let (_, external) = self.vacate(found.address);
+        self.slabs.free(found.address);
+        external
+    }
+
+    pub fn take(&mut self, found: Found) -> Detached {
+        let value = self.value(found);
+        let (header, deadline) = (value.header, value.deadline());
+        let inline = if value.external.is_none() { value.bytes().to_vec() } else { Vec::new() };
+        let content = self.remove(found).map_or(inline.into(), Content::from);
+        Detached { header, content, deadline }
+    }
+
+    pub fn set_deadline(&mut self, found: &mut Found, key: &[u8], deadline: Option<Millis>) {
+        let value = self.value(*found);
+        match (value.deadline(), deadline) {
+            (None, None) => {}
+            (Some(old), Some(new)) => {
+                Header::write_deadline(self.slabs.at_mut(found.address), new);
+                self.slabs.note_deadline(found.address, new);
+                self.deadline_sum += i128::from(new) - i128::from(old);
+            }
+            _ => {
+                let attributes =
+                    Attributes { flags: value.header.flags, usage: value.usage(), deadline };
+                let content = match self.external_mut(*found) {
+                    Some(external) => {
+                        std::mem::replace(external, External::Bytes(Arc::default())).into()
+                    }
+                    None => self.value(*found).bytes().to_vec().into(),
+                };
+                self.replace(found, key, attributes, content);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn external_mut(&mut self, found: Found) -> Option<&mut External> {
+        let record = self.slabs.at(found.address);
+        let header = Header::read(record);
+        let handle = header.has(EXTERNAL).then(|| header.handle(record))?;
+        Some(&mut self.slabs.externals_mut(found.address)[handle])
+    }
+
+    /// Replaces `range` of a value's bytes with `len` unspecified ones, and returns all its bytes.
+    #[inline]
+    pub fn splice(
+        &mut self,
+        found: &mut Found,
+        key: &[u8],
+        range: Range<usize>,
+        len: usize,
+    ) -> &mut [u8] {
+        let record = self.slabs.at_mut(found.address);
+        let old = Header::read(record);
+        let mut new = Header { flags: old.flags | EDITED, ..old };
+        if old.has(EXTERNAL) {
+            new.write(record);
+            let bytes = self.external_bytes(*found);
+            resize_range(bytes, range, len);
+            return bytes;
+        }
+        assert!(
+            range.start <= range.end && range.end <= old.value_len,
+            "a splice lies within its value"
+        );
+        new.value_len = old.value_len - range.len() + len;
+        let start = old.value().start;
+        let (head, tail, tail_to) =
+            (start + range.start, start + range.end..old.size(), start + range.start + len);
+        if Slabs::same_cell(old.size(), new.size()) {
+            if tail.start != tail_to {
+                record.copy_within(tail, tail_to);
+            }
+        } else if new.size() <= MAX_CELL_BYTES {
+            let (from, to) = (found.address, self.slabs.allocate(new.size()));
+            let [source, target] = self.slabs.both_mut(from, to);
+            target[..head].copy_from_slice(&source[..head]);
+            target[tail_to..new.size()].copy_from_slice(&source[tail]);
+            if let Some(deadline) = old.deadline(source) {
+                self.slabs.note_deadline(to, deadline);
+            }
+            self.slabs.free(from);
+            self.repoint(found, to);
+        } else {
+            let attributes =
+                Attributes { flags: new.flags, usage: new.usage, deadline: old.deadline(record) };
+            let mut bytes = record[old.value()].to_vec();
+            resize_range(&mut bytes, range, len);
+            self.replace(found, key, attributes, bytes.into());
+            return self.external_bytes(*found);
+        }
+        let record = self.slabs.at_mut(found.address);
+        new.write(record);
+        &mut record[new.value()]
+    }
+
+    /// Makes active expiry aware of the deadlines inside an object that changed.
+    pub fn note_inner_deadline(&mut self, found: Found, deadline: Millis) {
+        self.slabs.at_mut(found.address)[0] |= INNER_DEADLINES;
+        self.slabs.note_deadline(found.address, deadline);
+    }
+
+    pub fn page_count(&self) -> usize {
+        self.slabs.page_count()
+    }
+
+    /// Lists, with their hashes, the keys on a page that have lapsed or hold something that has.
+    /// The caller must deal with each of them. Returns how many records it read.
+    pub fn collect_due(
+        &mut self,
+        page: usize,
+        now: Millis,
+        due: &mut Vec<(u64, Address)>,
+    ) -> usize {
+        if !self.slabs.take_due(page, now) {
+            return 0;
+        }
+        let (mut read, mut earliest) = (0, None);
+        for address in self.slabs.records(page) {
+            read += 1;
+            let record = self.slabs.at(address);
+            let header = Header::read(record);
+            let inner = header
+                .has(INNER_DEADLINES)
+                .then(|| self.value_at(address).any_object()?.earliest_deadline());
+            let mut is_due = false;
+            for deadline in [header.deadline(record), inner.flatten()].into_iter().flatten() {
+                if deadline < now {
+                    is_due = true;
+                } else if earliest.is_none_or(|(earliest, _)| deadline < earliest) {
+                    earliest = Some((deadline, address));
+                }
+            }
+            if is_due {
+                let hash = self.hasher.hash(&record[header.key()]);
+                self.table.prefetch(hash);
+                due.push((hash, address));
+            }
+        }
+        if let Some((deadline, address)) = earliest {
+            self.slabs.note_deadline(address, deadline);
+        }
+        read
+    }
+
+    /// Visits a few keys from hash `from` on, and returns the hash to go on from.
+    pub fn scan<'a>(&'a self, from: u64, mut visit: impl FnMut(Value<'a>)) -> Option<u64> {
+        self.table
+            .scan(from, &Keys(&self.slabs, &self.hasher), |address| visit(self.value_at(address)))
+    }
+
+    /// Every key, in memory order.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        (0..self.page_count())
+            .flat_map(|page| self.slabs.records(page))
+            .map(|address| self.value_at(address))
+    }
+
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Value<'_>> {
+        self.table.random(rng).map(|address| self.value_at(address))
+    }
+
+    fn external_bytes(&mut self, found: Found) -> &mut Vec<u8> {
+        match self.external_mut(found) {
+            Some(External::Bytes(bytes)) => Arc::make_mut(bytes),
+            _ => panic!("only bytes can be spliced"),
+        }
+    }
+
+    /// Writes all of a record but its key.
+    #[inline(always)]
+    fn fill(
+        &mut self,
+        address: Address,
+        mut header: Header,
+        deadline: Option<Millis>,
+        content: Content,
+    ) {
+        if let Some(deadline) = deadline {
+            Header::write_deadline(self.slabs.at_mut(address), deadline);
+            self.slabs.note_deadline(address, deadline);
+            self.deadline_count += 1;
+            self.deadline_sum += i128::from(deadline);
+        }
+        if let Some(bytes) = content.bytes().filter(|_| !header.has(EXTERNAL)) {
+            self.slabs.at_mut(address)[header.value()].copy_from_slice(bytes);
+        } else {
+            if let Content::Object(object) = &content
+                && let Some(deadline) = object.earliest_deadline()
+            {
+                header.set(INNER_DEADLINES, true);
+                self.slabs.note_deadline(address, deadline);
+            }
+            let handle = self.slabs.externals_mut(address).insert(content.into_external()) as u16;
+            self.slabs.at_mut(address)[header.value()].copy_from_slice(&handle.to_le_bytes());
+        }
+        header.write(self.slabs.at_mut(address));
+    }
+
+    /// Undoes [`Self::fill`].
+    #[inline(always)]
+    fn vacate(&mut self, address: Address) -> (Header, Option<External>) {
+        let record = self.slabs.at(address);
+        let header = Header::read(record);
+        if let Some(deadline) = header.deadline(record) {
+            self.deadline_count -= 1;
+            self.deadline_sum -= i128::from(deadline);
+        }
+        let handle = header.has(EXTERNAL).then(|| header.handle(record));
+        (header, handle.map(|handle| self.slabs.externals_mut(address).remove(handle)))
+    }
+
+    fn repoint(&mut self, found: &mut Found, address: Address) {
+        self.table.repoint(self.position(found), address);
+        found.address = address;
+    }
+
+    fn position(&self, found: &Found) -> Position {
+        found.position.unwrap_or_else(|| {
+            self.table
+                .find(found.hash, |address| address == found.address)
+                .expect("the key exists")
+                .0
+        })
+    }
+}
+
+#[inline(always)]
+fn header_for(key: &[u8], attributes: Attributes, content: &Content) -> Header {
+    let Attributes { flags, usage, deadline } = attributes;
+    let value_len = content.bytes().map_or(MAX_CELL_BYTES, <[u8]>::len);
+    let mut header = Header {
+        flags: flags & !(EXTERNAL | INNER_DEADLINES),
+        usage,
+        key_len: key.len(),
+        value_len,
+    };
+    header.set(HAS_DEADLINE, deadline.is_some());
+    if header.size() > MAX_CELL_BYTES {
+        header.set(EXTERNAL, true);
+        header.value_len = HANDLE_BYTES;
+    }
+    header
+}
+
+fn resize_range(bytes: &mut Vec<u8>, range: Range<usize>, len: usize) {
+    let (old_len, new_len) = (bytes.len(), bytes.len() - range.len() + len);
+    if new_len > bytes.capacity() {
+        // Appends stay amortized without doubling a string of hundreds of megabytes.
+        bytes.reserve_exact(new_len.max(old_len + old_len / 4) - old_len);
+    }
+    bytes.resize(new_len.max(old_len), 0);
+    if range.len() != len {
+        bytes.copy_within(range.end..old_len, range.start + len);
+    }
+    bytes.truncate(new_len);
+    if new_len < bytes.capacity() / 4 {
+        bytes.shrink_to(new_len * 2);
+    }
+}
+
+#[cfg(test)]
+mod tests;
