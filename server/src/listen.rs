@@ -150,3 +150,94 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<Socket> {
     }
     Ok(socket)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    fn on_loopback(port: u16) -> Config {
+        let mut config = Config::default();
+        (config.bind, config.port) = (vec!["-127.0.0.1".into()], port);
+        config
+    }
+
+    fn on_unix_socket(path: &Path) -> Config {
+        let mut config = on_loopback(0);
+        (config.unixsocket, config.unixsocketperm) = (Some(path.to_owned()), 0o660);
+        config
+    }
+
+    #[test]
+    fn a_second_server_cannot_share_the_port() {
+        let first = open(Address::Tcp((Ipv4Addr::LOCALHOST, 0).into()), &on_loopback(0)).unwrap();
+        assert_eq!(first.socket.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+        let address = first.socket.local_addr().unwrap().as_socket().unwrap();
+        TcpStream::connect(address).unwrap();
+
+        let error = open_all(&on_loopback(address.port())).unwrap_err().to_string();
+        assert!(
+            error.starts_with(&format!("cannot listen on {address}: Address already in use")),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn wildcards_and_names_resolve() {
+        for (host, address) in [
+            ("*", "0.0.0.0:1"),
+            ("::*", "[::]:1"),
+            ("::1", "[::1]:1"),
+            ("localhost", "127.0.0.1:1"),
+        ] {
+            assert_eq!(resolve(host, 1).unwrap().to_string(), address);
+        }
+    }
+
+    #[test]
+    fn only_absent_addresses_are_skipped() {
+        let when_required_and_optional = |errno: Errno| {
+            let error =
+                ListenError::Open { address: Address::Unix(PathBuf::new()), cause: errno.into() };
+            [false, true].map(|is_optional| error.is_skippable(is_optional))
+        };
+        assert_eq!(when_required_and_optional(Errno::ADDRNOTAVAIL), [false, true]);
+        assert_eq!(when_required_and_optional(Errno::AFNOSUPPORT), [true, true]);
+        assert_eq!(when_required_and_optional(Errno::ACCESS), [false, false]);
+    }
+
+    #[test]
+    fn listening_nowhere_is_an_error() {
+        assert!(matches!(open_all(&on_loopback(0)), Err(ListenError::Nowhere)));
+    }
+
+    #[test]
+    fn a_unix_socket_is_replaced_only_when_it_is_stale() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        drop(bind_unix(&path, 0).unwrap());
+
+        let live = open_all(&on_unix_socket(&path)).unwrap();
+        assert_eq!(live[0].to_string(), path.to_str().unwrap());
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o660);
+
+        assert!(
+            open_all(&on_unix_socket(&path)).unwrap_err().to_string().contains("already in use")
+        );
+        UnixStream::connect(&path).unwrap();
+    }
+
+    #[test]
+    fn a_plain_file_is_never_replaced() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(
+            open_all(&on_unix_socket(file.path()))
+                .unwrap_err()
+                .to_string()
+                .contains("not a socket")
+        );
+        assert!(file.path().is_file());
+    }
+}

@@ -10,6 +10,8 @@ mod rules;
 mod runtime;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::num::NonZero;

@@ -249,6 +249,7 @@ pub const SLOT_STATS: Words = Words {
 
 /// The keywords among `words`, once each and in the order of `known`, whose first stands for none.
 fn flags(known: &'static [&'static str], words: &[&str]) -> Result<Vec<&'static str>, Invalid> {
+    let words = if words.is_empty() { &[""] } else { words };
     let given: Vec<_> =
         words.iter().map(|word| OneOf(known).parse(word.as_bytes())).collect::<Result<_, _>>()?;
     let chosen: Vec<_> = known[1..].iter().copied().filter(|flag| given.contains(flag)).collect();
