@@ -6,6 +6,7 @@ pub mod command;
 pub mod commands;
 mod error;
 pub mod event;
+pub mod float;
 pub mod glob;
 pub mod keyspace;
 pub mod number;

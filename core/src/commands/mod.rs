@@ -1,5 +1,6 @@
 //! The commands that work on keys, a family to a module.
 
+pub mod deadline;
 pub mod ranges;
 mod strings;
 

@@ -2,6 +2,7 @@
 
 use super::{Rope, SHARE_FROM_BYTES, SharedBytes};
 use crate::CommandError;
+use crate::float::FloatText;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -57,6 +58,18 @@ impl Reply {
     #[inline]
     pub fn flag(&mut self, yes: bool) {
         self.count(yes.into());
+    }
+
+    /// RESP3's double, which is a bulk string in RESP2.
+    #[inline]
+    pub fn double(&mut self, number: f64) {
+        self.printed_double(FloatText::new(number).as_ref());
+    }
+
+    /// A double that is text already.
+    #[inline]
+    pub fn printed_double(&mut self, text: &[u8]) {
+        if self.is_resp3() { self.line(b',', text) } else { self.bulk(text) }
     }
 
     /// RESP3's boolean.

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::SharedBytes;
+use crate::float::parse_float;
 use crate::number::parse_int;
 use crate::{CommandError, Result};
 
@@ -176,6 +177,11 @@ impl<'a> Args<'a> {
             Some(number) => Ok(number),
             None => Err(CommandError::NotAnInteger),
         }
+    }
+
+    #[inline]
+    pub fn float(&self, index: usize) -> Result<f64> {
+        parse_float(self.bytes(index)).ok_or(CommandError::NotAFloat)
     }
 
     pub fn int_in(&self, index: usize, range: RangeInclusive<i64>) -> Result<i64> {
