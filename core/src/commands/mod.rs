@@ -1,6 +1,7 @@
 //! The commands that work on keys, a family to a module.
 
 pub mod deadline;
+pub mod pops;
 pub mod ranges;
 mod strings;
 
