@@ -8,6 +8,7 @@ mod error;
 pub mod event;
 pub mod float;
 pub mod glob;
+mod hashing;
 pub mod keyspace;
 pub mod number;
 mod prefetch;

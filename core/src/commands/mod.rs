@@ -3,6 +3,7 @@
 pub mod deadline;
 pub mod pops;
 pub mod ranges;
+pub mod sampling;
 mod strings;
 
 use crate::command::Family;

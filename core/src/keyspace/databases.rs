@@ -3,7 +3,8 @@
 use std::mem;
 
 use super::Keyspace;
-use crate::store::{ORDER_BITS, Store, Value};
+use crate::hashing::ORDER_BITS;
+use crate::store::{Store, Value};
 use crate::{CommandError, Result};
 
 /// The number of a database that exists.

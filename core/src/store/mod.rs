@@ -14,7 +14,6 @@ use std::sync::Arc;
 use record::{EDITED, EXTERNAL, HANDLE_BYTES, HAS_DEADLINE, Header, INNER_DEADLINES};
 pub(crate) use slabs::Address;
 use slabs::{MAX_CELL_BYTES, Slabs};
-pub(crate) use table::ORDER_BITS;
 use table::{Position, Records, Table};
 pub(crate) use value::External;
 pub use value::{Content, Detached, Form, Kind, Object, Value};

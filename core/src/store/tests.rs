@@ -6,6 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::hashing::ORDER_BITS;
 
 fn store() -> Store {
     Store::new(KeyHasher::new([1, 2, 3, 4]))

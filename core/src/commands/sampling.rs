@@ -1,0 +1,140 @@
+//! Random members: the counts that `SRANDMEMBER`, `HRANDFIELD` and `ZRANDMEMBER` take, and how to
+//! draw that many.
+//!
+//! Invariant: every member has the same chance, and no count makes a reply much longer than
+//! `proto-max-bulk-len` out of repeats.
+
+use std::collections::HashSet;
+
+use fastrand::Rng;
+
+use super::prelude::*;
+
+const OUT_OF_RANGE: CommandError = CommandError::Fixed("ERR value is out of range");
+/// How many draws show well enough how long all of them will be.
+const TELLING_DRAWS: usize = 1024;
+
+/// A collection to draw from.
+pub trait Population {
+    type Item: Copy;
+
+    fn size(&self) -> usize;
+
+    fn items(&self) -> impl Iterator<Item = Self::Item>;
+
+    /// A random item, with a number that no other item has. None if the collection can only be walked.
+    fn draw(&self, rng: &mut Rng) -> Option<(usize, Self::Item)>;
+}
+
+/// A random item, if there is any.
+pub fn one<P: Population>(from: &P, rng: &mut Rng) -> Option<P::Item> {
+    let size = Some(from.size()).filter(|&size| size > 0)?;
+    from.draw(rng).map(|(_, item)| item).or_else(|| from.items().nth(rng.usize(..size)))
+}
+
+/// Says of each of `size` items in turn whether it is among `count` random ones.
+pub fn selector(mut count: usize, mut size: usize, rng: &mut Rng) -> impl FnMut() -> bool {
+    move || {
+        let chosen = count >= size || rng.usize(..size) < count;
+        (count, size) = (count - usize::from(chosen), size - 1);
+        chosen
+    }
+}
+
+/// What follows the key: `count [WITHVALUES]`.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    /// Negative if members may repeat.
+    count: i64,
+    pub with_values: bool,
+}
+
+impl Sample {
+    /// Parses what follows the key, if anything does. `keyword` asks for values, if there are any.
+    pub fn parse(args: &Args, keyword: Option<&str>) -> Result<Option<Self>> {
+        match (args.len(), keyword) {
+            (..=2, _) => return Ok(None),
+            (4.., None) => return Err(CommandError::Syntax),
+            _ => {}
+        }
+        let count = args.int_in(2, -i64::MAX..=i64::MAX)?;
+        let with_values = keyword.is_some_and(|keyword| args.is(3, keyword));
+        if args.len() > 3 + usize::from(with_values) {
+            return Err(CommandError::Syntax);
+        }
+        if with_values && count.abs() > i64::MAX / 2 {
+            return Err(OUT_OF_RANGE);
+        }
+        Ok(Some(Self { count, with_values }))
+    }
+
+    /// Replies with the sample. `write` adds an item's member, and its value if that was asked for.
+    /// `max_bytes` is `proto-max-bulk-len`.
+    pub fn reply<P: Population>(
+        self,
+        from: &P,
+        rng: &mut Rng,
+        max_bytes: usize,
+        reply: &mut Reply,
+        write: impl Fn(P::Item, &mut Reply),
+    ) -> Result {
+        let (size, wanted) = (from.size(), self.count.unsigned_abs() as usize);
+        let repeats = self.count < 0 && size > 0;
+        let count = if repeats { wanted } else { wanted.min(size) };
+        let nested = self.with_values && reply.is_resp3();
+        reply.array(if self.with_values && !nested { count * 2 } else { count });
+        let write = |item, reply: &mut Reply| {
+            if nested {
+                reply.array(2);
+            }
+            write(item, reply);
+        };
+        if !repeats {
+            distinct(from, count, rng, |item| write(item, reply));
+            return Ok(());
+        }
+        let (start, mut listed) = (reply.mark(), Vec::new());
+        for drawn in 1..=count {
+            let item = from.draw(rng).map(|(_, item)| item).unwrap_or_else(|| {
+                if listed.is_empty() {
+                    listed.reserve_exact(size);
+                    listed.extend(from.items());
+                }
+                listed[rng.usize(..size)]
+            });
+            write(item, reply);
+            let written = reply.mark() - start;
+            let expected = if drawn == TELLING_DRAWS {
+                (written / drawn).saturating_mul(count)
+            } else {
+                written
+            };
+            if expected > max_bytes && drawn > 1 {
+                return Err(OUT_OF_RANGE);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Visits `count` different items, of which there must be as many.
+fn distinct<P: Population>(from: &P, count: usize, rng: &mut Rng, mut visit: impl FnMut(P::Item)) {
+    // A draw costs about as much as walking past this many items.
+    const WALK_RATIO: usize = 8;
+    if count < from.size() / WALK_RATIO {
+        let mut seen = HashSet::with_hasher(ahash::RandomState::with_seeds(0, 0, 0, 0));
+        while seen.len() < count
+            && let Some((number, item)) = from.draw(rng)
+        {
+            seen.reserve(count - seen.len());
+            if seen.insert(number) {
+                visit(item);
+            }
+        }
+        if seen.len() == count {
+            return;
+        }
+    }
+    let mut is_chosen = selector(count, from.size(), rng);
+    from.items().filter(|_| is_chosen()).take(count).for_each(visit);
+}
