@@ -4,14 +4,39 @@ pub mod deadline;
 pub mod pops;
 pub mod ranges;
 pub mod sampling;
+pub mod scan;
 mod strings;
 
 use crate::command::Family;
+use crate::settings::Settings;
+use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
     // One family a line.
     &strings::FAMILY,
 ];
+
+/// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
+pub fn encoding(value: Value, _settings: &Settings) -> &'static str {
+    if let Some(object) = value.any_object() {
+        return object.encoding();
+    }
+    match value.kind() {
+        Kind::String => string_encoding(value),
+        _ => "listpack",
+    }
+}
+
+fn string_encoding(value: Value) -> &'static str {
+    /// What Redis fits into one cache line, of a key and its value together.
+    const EMBEDDED_BYTES: usize = 41;
+    match value.bytes() {
+        _ if value.was_edited() => "raw",
+        bytes if crate::number::parse_int(bytes).is_some() => "int",
+        bytes if value.key().len() + bytes.len() <= EMBEDDED_BYTES => "embstr",
+        _ => "raw",
+    }
+}
 
 /// What the module of every family needs.
 mod prelude {
