@@ -1,5 +1,6 @@
 //! How a command is declared. Arity checks, routing and `COMMAND` all read the one declaration.
 
+pub mod introspect;
 mod keys;
 mod registry;
 
