@@ -1,6 +1,7 @@
 //! The commands that work on keys, a family to a module.
 
 pub mod deadline;
+mod keys;
 pub mod pops;
 pub mod ranges;
 pub mod sampling;
@@ -13,6 +14,12 @@ use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
     // One family a line.
+    &keys::DATABASES,
+    &keys::EXPIRY,
+    &keys::LISTING,
+    &keys::MOVING,
+    &keys::OBJECT,
+    &keys::PRESENCE,
     &strings::FAMILY,
 ];
 

@@ -144,6 +144,12 @@ pub struct Detached {
     pub deadline: Option<Millis>,
 }
 
+impl Detached {
+    pub fn kind(&self) -> Kind {
+        self.header.kind()
+    }
+}
+
 /// The two forms of a collection: `P` views its bytes while it is small, `L` its object once it is large.
 pub enum Form<P, L> {
     Packed(P),

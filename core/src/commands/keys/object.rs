@@ -1,0 +1,74 @@
+//! `OBJECT`: how a value is stored and how it has been used. Asking is not a use.
+
+use super::generic;
+use crate::command::Handler;
+use crate::commands::prelude::*;
+use crate::keyspace::Touch;
+use crate::store::Value;
+
+pub const FAMILY: Family = generic(&[
+    Command::container("object").docs("2.2.3", "Tells how a value is stored and used."),
+    question("object|encoding", encoding)
+        .docs("2.2.3", "Names the form in which Redis would store the value."),
+    question("object|freq", freq).docs(
+        "4.0.0",
+        "Tells how often a key is used, on a logarithmic scale. Needs an LFU policy.",
+    ),
+    question("object|idletime", idletime)
+        .docs("2.2.3", "Tells how many seconds ago a key was used, unless the policy is LFU."),
+    question("object|refcount", refcount)
+        .docs("2.2.3", "Counts the keys that own the value, which is always one."),
+]);
+
+const fn question(name: &'static str, handler: Handler) -> Command {
+    Command::new(name, Exactly(3), Run::Keyed(handler))
+        .flags(&[ReadOnly])
+        .keys(const { &[Keys::at(2, &[RO])] })
+        .tips(&["nondeterministic_output"])
+        .syntax("key")
+}
+
+fn encoding(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let settings = db.settings();
+    let value = db.read(args.bytes(2), Touch::No);
+    reply.bulk_or_null(value.map(|value| crate::commands::encoding(value, settings)));
+    Ok(())
+}
+
+fn freq(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let clock = db.usage_clock();
+    measure(db, args, reply, |value| {
+        clock.frequency(value.usage()).ok_or_else(|| untracked("not selected, access frequency"))
+    })
+}
+
+fn idletime(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let clock = db.usage_clock();
+    measure(db, args, reply, |value| {
+        clock.idle_seconds(value.usage()).ok_or_else(|| untracked("selected, idle time"))
+    })
+}
+
+fn refcount(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    measure(db, args, reply, |_| Ok(1))
+}
+
+fn measure(
+    db: &mut Keyspace,
+    args: &Args,
+    reply: &mut Reply,
+    number_of: impl FnOnce(Value) -> Result<u32>,
+) -> Result {
+    match db.read(args.bytes(2), Touch::No) {
+        Some(value) => reply.int(number_of(value)?.into()),
+        None => reply.null(),
+    }
+    Ok(())
+}
+
+fn untracked(what: &str) -> CommandError {
+    CommandError::formatted(format_args!(
+        "ERR An LFU maxmemory policy is {what} not tracked. Please note that when switching between \
+         policies at runtime LRU and LFU data will take some time to adjust."
+    ))
+}
