@@ -2,6 +2,7 @@
 
 pub mod deadline;
 mod keys;
+mod lists;
 pub mod pops;
 pub mod ranges;
 pub mod sampling;
@@ -21,6 +22,8 @@ pub const FAMILIES: &[&Family] = &[
     &keys::OBJECT,
     &keys::PRESENCE,
     &strings::FAMILY,
+    &lists::ends::FAMILY,
+    &lists::middle::FAMILY,
 ];
 
 /// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
