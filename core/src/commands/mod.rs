@@ -7,8 +7,10 @@ pub mod pops;
 pub mod ranges;
 pub mod sampling;
 pub mod scan;
+mod sets;
 mod strings;
 
+use crate::collections::set::Set;
 use crate::command::Family;
 use crate::settings::Settings;
 use crate::store::{Kind, Value};
@@ -21,6 +23,8 @@ pub const FAMILIES: &[&Family] = &[
     &keys::MOVING,
     &keys::OBJECT,
     &keys::PRESENCE,
+    &sets::FAMILY,
+    &sets::algebra::FAMILY,
     &strings::FAMILY,
     &lists::ends::FAMILY,
     &lists::middle::FAMILY,
@@ -33,6 +37,7 @@ pub fn encoding(value: Value, _settings: &Settings) -> &'static str {
     }
     match value.kind() {
         Kind::String => string_encoding(value),
+        Kind::Set if matches!(Set::of(Some(value)), Set::Ints(_)) => "intset",
         _ => "listpack",
     }
 }

@@ -10,7 +10,7 @@ use super::shard::Shard;
 use crate::Millis;
 use crate::event::Event;
 use crate::store::{
-    Attributes, Content, Detached, External, Form, Found, Kind, Object, Store, Value,
+    Attributes, Content, Detached, External, Form, Found, KeyHasher, Kind, Object, Store, Value,
 };
 
 /// What a write does to a key's deadline.
@@ -161,6 +161,11 @@ impl Entry<'_> {
     /// Counts parts of the object that a command found lapsed and removed.
     pub fn count_expired_fields(&mut self, count: usize) {
         self.shard.stats.expired_fields += count as u64;
+    }
+
+    /// The hasher for a collection's members.
+    pub fn hasher(&self) -> &KeyHasher {
+        self.shard.stores[self.db].hasher()
     }
 
     pub fn rng(&mut self) -> &mut fastrand::Rng {

@@ -464,7 +464,8 @@ fn header_for(key: &[u8], attributes: Attributes, content: &Content) -> Header {
     header
 }
 
-fn resize_range(bytes: &mut Vec<u8>, range: Range<usize>, len: usize) {
+/// Replaces `range` with `len` unspecified bytes.
+pub(crate) fn resize_range(bytes: &mut Vec<u8>, range: Range<usize>, len: usize) {
     let (old_len, new_len) = (bytes.len(), bytes.len() - range.len() + len);
     if new_len > bytes.capacity() {
         // Appends stay amortized without doubling a string of hundreds of megabytes.

@@ -8,6 +8,7 @@
 
 mod chunk;
 
+use std::iter::Take;
 use std::sync::Arc;
 
 use chunk::{Chunk, Spot};
@@ -17,6 +18,19 @@ use crate::store::KeyHasher;
 
 /// A key and its value.
 pub type Pair<'a> = (&'a [u8], &'a [u8]);
+
+/// Pairs each key with those to [prefetch](Map::prefetch) before it is looked up: a window's worth
+/// at the start of each window, and otherwise none.
+#[inline]
+pub fn with_lookahead<I: ExactSizeIterator + Clone>(
+    mut keys: I,
+) -> impl Iterator<Item = (I::Item, Take<I>)> {
+    (0..keys.len()).filter_map(move |index| {
+        let starts_window = index % Map::PREFETCH_WINDOW == 0 && keys.len() > 1;
+        let ahead = keys.clone().take(if starts_window { Map::PREFETCH_WINDOW } else { 0 });
+        Some((keys.next()?, ahead))
+    })
+}
 
 #[derive(Clone)]
 pub struct Map {
@@ -79,8 +93,9 @@ impl Map {
     }
 
     /// Loads the entries of the first [`Self::PREFETCH_WINDOW`] keys, with their cache misses overlapped.
+    #[inline]
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        if self.chunks.depth() == 0 {
+        if self.chunks.depth() == 0 || keys.size_hint().1 == Some(0) {
             return;
         }
         let (mut hashes, mut count) = ([0; Self::PREFETCH_WINDOW], 0);
