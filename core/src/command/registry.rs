@@ -1,6 +1,6 @@
 //! All commands, by name.
 
-use super::{Arity, Begin, Category, Command, Family, Find, Flag, Keys, Meta};
+use super::{Access, Arity, Begin, Category, Command, Family, Find, Flag, Keys, Meta};
 use crate::resp::Args;
 use crate::{CommandError, Result};
 
@@ -40,13 +40,14 @@ impl<R> Spec<R> {
                     _ => false,
                 }
         };
-        let only_key = match (meta.keys, meta.key_finder) {
-            (
-                &[Keys { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, .. }],
-                None,
-            ) => Some(index),
-            _ => None,
-        };
+        let only_key =
+            match *meta.keys {
+                // The finder of a key with variable access says only what that access is.
+                [
+                    Keys { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, access },
+                ] if meta.key_finder.is_none() || access.contains(&Access::Variable) => Some(index),
+                _ => None,
+            };
         Self {
             categories: Category::ALL.iter().copied().filter(belongs).collect(),
             flags: meta.flags.iter().map(|&flag| 1 << flag as u32).sum(),

@@ -1,5 +1,6 @@
 //! The commands that work on keys, a family to a module.
 
+mod bitmaps;
 pub mod deadline;
 mod keys;
 mod lists;
@@ -17,6 +18,9 @@ use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
     // One family a line.
+    &bitmaps::BITFIELD,
+    &bitmaps::BITOP,
+    &bitmaps::BITS,
     &keys::DATABASES,
     &keys::EXPIRY,
     &keys::LISTING,
@@ -25,9 +29,14 @@ pub const FAMILIES: &[&Family] = &[
     &keys::PRESENCE,
     &sets::FAMILY,
     &sets::algebra::FAMILY,
-    &strings::FAMILY,
     &lists::ends::FAMILY,
     &lists::middle::FAMILY,
+    &strings::COUNTERS,
+    &strings::INCREX,
+    &strings::LCS,
+    &strings::PARTS,
+    &strings::READ,
+    &strings::WRITE,
 ];
 
 /// What `OBJECT ENCODING` answers: the form that Redis would have chosen.

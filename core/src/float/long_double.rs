@@ -4,6 +4,7 @@
 //! slow at converting, so numbers of everyday size are read and printed with integer arithmetic.
 
 use std::io::Write;
+use std::ops::Neg;
 
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended as X87;
@@ -24,6 +25,10 @@ pub struct LongDouble(X87);
 
 impl LongDouble {
     pub const ZERO: Self = Self(X87::ZERO);
+
+    pub fn largest() -> Self {
+        Self(X87::largest())
+    }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
         if text.len() > MAX_TEXT_BYTES {
@@ -81,6 +86,14 @@ impl LongDouble {
                 Some(if fraction == ONE { (whole + 1, 0) } else { (whole, fraction as u64) })
             }
         }
+    }
+}
+
+impl Neg for LongDouble {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 

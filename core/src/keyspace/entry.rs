@@ -46,6 +46,14 @@ impl Entry<'_> {
         Some(self.shard.stores[self.db].value(self.found?))
     }
 
+    /// Reads the value on the way to writing it, which counts as a keyspace hit or miss.
+    #[inline]
+    pub fn read_as(&mut self, kind: Kind) -> crate::Result<Option<Value<'_>>> {
+        let stats = &mut self.shard.stats;
+        *if self.found.is_some() { &mut stats.hits } else { &mut stats.misses } += 1;
+        self.value().map(|value| value.of_kind(kind)).transpose()
+    }
+
     /// The bytes of a string or of a packed collection. A missing key has none.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
@@ -127,6 +135,12 @@ impl Entry<'_> {
         self.shard.remove(self.db, found);
         self.changed = true;
         true
+    }
+
+    /// Deletes the key, and counts it as expired if it existed.
+    #[cold]
+    pub fn expire(&mut self) {
+        self.shard.stats.expired_keys += u64::from(self.remove());
     }
 
     /// Deletes the key, and returns its value.

@@ -18,11 +18,13 @@ use template::{Command, Generator};
 use crate::harness::words::Quoted;
 use crate::harness::{Client, Program, Server, Value, encode, selected};
 
+mod bitmaps;
 mod strings;
 
 /// Every family, one to a line.
 #[rustfmt::skip]
 const FAMILIES: &[&Family] = &[
+    &bitmaps::FAMILY,
     &strings::FAMILY,
 ];
 

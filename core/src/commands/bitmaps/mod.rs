@@ -1,0 +1,28 @@
+//! Strings as arrays of bits. Bit 0 is the highest of the first byte, and bits past the end are 0.
+
+mod bitfield;
+mod bitop;
+mod bits;
+
+pub use bitfield::FAMILY as BITFIELD;
+pub use bitop::FAMILY as BITOP;
+pub use bits::FAMILY as BITS;
+
+use super::prelude::*;
+use crate::settings::Settings;
+
+const BAD_OFFSET: CommandError =
+    CommandError::Fixed("ERR bit offset is not an integer or out of range");
+
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "bitmap", acl: &[Category::Bitmap], commands }
+}
+
+/// The offset, if there is one and it lies within the longest string allowed.
+#[inline]
+fn checked_offset(offset: Option<i64>, settings: &Settings) -> Result<usize> {
+    match offset.map(usize::try_from) {
+        Some(Ok(offset)) if offset / 8 < settings.proto_max_bulk_len => Ok(offset),
+        _ => Err(BAD_OFFSET),
+    }
+}

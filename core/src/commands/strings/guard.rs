@@ -1,0 +1,43 @@
+//! The conditions on a string's present value under which `SET` and `DELEX` go ahead.
+
+use crate::commands::prelude::*;
+
+const BAD_DIGEST: CommandError =
+    CommandError::Fixed("ERR must be exactly 16 hexadecimal characters");
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    Equal,
+    Unequal,
+    DigestEqual,
+    DigestUnequal,
+}
+
+impl Guard {
+    pub fn at(args: &Args, index: usize) -> Option<Self> {
+        let guards = [
+            ("ifeq", Self::Equal),
+            ("ifne", Self::Unequal),
+            ("ifdeq", Self::DigestEqual),
+            ("ifdne", Self::DigestUnequal),
+        ];
+        guards.into_iter().find_map(|(name, guard)| args.is(index, name).then_some(guard))
+    }
+
+    /// A missing string equals nothing, and Redis does not look at the operand then.
+    pub fn admits(self, string: Option<&[u8]>, operand: &[u8]) -> Result<bool> {
+        let is_equal = match (self, string) {
+            (_, None) => false,
+            (Self::Equal | Self::Unequal, Some(string)) => string == operand,
+            _ if operand.len() != 16 => return Err(BAD_DIGEST),
+            (_, Some(string)) => digest_of(string).eq_ignore_ascii_case(operand),
+        };
+        Ok(is_equal == matches!(self, Self::Equal | Self::DigestEqual))
+    }
+}
+
+/// The string's 64-bit XXH3 hash, in hexadecimal.
+pub fn digest_of(string: &[u8]) -> [u8; 16] {
+    let hash = xxhash_rust::xxh3::xxh3_64(string);
+    std::array::from_fn(|place| b"0123456789abcdef"[(hash >> (60 - 4 * place)) as usize & 15])
+}
