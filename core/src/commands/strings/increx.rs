@@ -10,8 +10,8 @@ use crate::number::parse_int;
 pub const FAMILY: Family = super::family(&[counter("increx", AtLeast(2), increx)
     .syntax(
         "key [BYFLOAT increment:float | BYINT increment:int] [SATURATE] [LBOUND lowest] \
-         [UBOUND highest] [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:int \
-         | PXAT unix-milliseconds:int | PERSIST] [ENX]",
+         [UBOUND highest] [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:time \
+         | PXAT unix-milliseconds:time | PERSIST] [ENX]",
     )
     .docs("8.8.0", "Adds to a number within bounds, and sets or clears its deadline.")]);
 

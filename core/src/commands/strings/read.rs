@@ -27,8 +27,8 @@ pub const FAMILY: Family = super::family(&[
         .flags(&[Write, Fast])
         .keys(&[Keys::at(1, &[RW, Read, Update])])
         .syntax(
-            "key [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:int \
-             | PXAT unix-milliseconds:int | PERSIST]",
+            "key [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:time \
+             | PXAT unix-milliseconds:time | PERSIST]",
         )
         .docs("6.2.0", "Reads a string, and sets or clears its deadline."),
     Command::new("getdel", Exactly(2), Run::Keyed(getdel))

@@ -17,8 +17,8 @@ pub const FAMILY: Family = super::family(&[
         .key_finder(set_key)
         .syntax(
             "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] [GET] \
-             [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:int \
-             | PXAT unix-milliseconds:int | KEEPTTL]",
+             [EX seconds:int | PX milliseconds:int | EXAT unix-seconds:time \
+             | PXAT unix-milliseconds:time | KEEPTTL]",
         )
         .docs("1.0.0", "Writes a string over whatever the key holds."),
     Command::new("setex", Exactly(4), Run::Keyed(setex))
@@ -58,7 +58,7 @@ pub const FAMILY: Family = super::family(&[
         .tips(TO_EACH_SHARD)
         .syntax(
             "numkeys:int (key value)... [NX | XX] [EX seconds:int | PX milliseconds:int \
-             | EXAT unix-seconds:int | PXAT unix-milliseconds:int | KEEPTTL]",
+             | EXAT unix-seconds:time | PXAT unix-milliseconds:time | KEEPTTL]",
         )
         .docs("8.4.0", "Writes several strings with one deadline, all of them or none."),
 ]);
