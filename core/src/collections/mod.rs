@@ -1,6 +1,7 @@
 //! The data structures behind collections. Small ones are packed bytes; large ones are built of
 //! bounded, reference-counted chunks that are copied on write, so that a copy or a snapshot is cheap.
 
+pub mod bloom;
 pub mod counted;
 pub mod list;
 pub mod map;

@@ -1,6 +1,7 @@
 //! The commands that work on keys, a family to a module.
 
 mod bitmaps;
+mod bloom;
 pub mod deadline;
 mod keys;
 mod lists;
@@ -21,6 +22,7 @@ pub const FAMILIES: &[&Family] = &[
     &bitmaps::BITFIELD,
     &bitmaps::BITOP,
     &bitmaps::BITS,
+    &bloom::FAMILY,
     &keys::DATABASES,
     &keys::EXPIRY,
     &keys::LISTING,
