@@ -167,6 +167,7 @@ pub struct Meta {
     pub since: &'static str,
     /// Its arguments: `key count:int [NX | XX] [LIMIT offset:int count:int] (field value)...`.
     /// Capitals are keywords, `[]` is optional, `()` groups, `|` is a choice and `...` repeats.
+    /// The types are `int`, `float`, `pattern`, `time` and `key`, which an argument named `key` has already.
     pub syntax: &'static str,
     pub summary: &'static str,
 }

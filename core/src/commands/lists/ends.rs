@@ -54,12 +54,12 @@ pub const FAMILY: Family = Family {
         Command::new("blpop", AtLeast(3), Run::Keyed(blpop))
             .flags(&[Write, Blocking])
             .keys(FIRST_POPPED)
-            .syntax("key... timeout:double")
+            .syntax("key... timeout:float")
             .docs("2.0.0", "Takes the head of the first list that has one, or waits for one."),
         Command::new("brpop", AtLeast(3), Run::Keyed(brpop))
             .flags(&[Write, Blocking])
             .keys(FIRST_POPPED)
-            .syntax("key... timeout:double")
+            .syntax("key... timeout:float")
             .docs("2.0.0", "Takes the tail of the first list that has one, or waits for one."),
         Command::new("lmpop", AtLeast(4), Run::Keyed(lmpop))
             .flags(&[Write])
@@ -69,27 +69,27 @@ pub const FAMILY: Family = Family {
         Command::new("blmpop", AtLeast(5), Run::Keyed(blmpop))
             .flags(&[Write, Blocking])
             .keys(&[Keys::counted(2, 1, &[RW, Read, Delete])])
-            .syntax("timeout:double numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
+            .syntax("timeout:float numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
             .docs("7.0.0", "As LMPOP, but waits while all the lists are empty."),
         Command::new("lmove", Exactly(5), Run::Keyed(lmove))
             .flags(&[Write, DenyOom])
             .keys(MOVED)
-            .syntax("source destination (LEFT | RIGHT) (LEFT | RIGHT)")
+            .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT)")
             .docs("6.2.0", "Carries an element from an end of one list to an end of another."),
         Command::new("blmove", Exactly(6), Run::Keyed(blmove))
             .flags(&[Write, DenyOom, Blocking])
             .keys(MOVED)
-            .syntax("source destination (LEFT | RIGHT) (LEFT | RIGHT) timeout:double")
+            .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT) timeout:float")
             .docs("6.2.0", "As LMOVE, but waits while the source is empty."),
         Command::new("rpoplpush", Exactly(3), Run::Keyed(rpoplpush))
             .flags(&[Write, DenyOom])
             .keys(MOVED)
-            .syntax("source destination")
+            .syntax("source:key destination:key")
             .docs("1.2.0", "As LMOVE from RIGHT to LEFT."),
         Command::new("brpoplpush", Exactly(4), Run::Keyed(brpoplpush))
             .flags(&[Write, DenyOom, Blocking])
             .keys(MOVED)
-            .syntax("source destination timeout:double")
+            .syntax("source:key destination:key timeout:float")
             .docs("2.2.0", "As BLMOVE from RIGHT to LEFT."),
     ],
 };

@@ -33,7 +33,7 @@ const fn storing(name: &'static str, handler: Handler, summary: &'static str) ->
     Command::new(name, AtLeast(3), Run::Keyed(handler))
         .flags(&[Write, DenyOom])
         .keys(const { &[Keys::at(1, &[OW, Update]), Keys::from(2, &[RO, Read])] })
-        .syntax("destination key...")
+        .syntax("destination:key key...")
         .docs("1.0.0", summary)
 }
 

@@ -31,7 +31,7 @@ pub const FAMILY: Family = Family {
         Command::new("smove", Exactly(4), Run::Keyed(smove))
             .flags(&[Write, Fast])
             .keys(&[Keys::at(1, &[RW, Read, Delete]), Keys::at(2, &[RW, Insert])])
-            .syntax("source destination member")
+            .syntax("source:key destination:key member")
             .docs("1.0.0", "Takes a member out of one set and puts it into another, in one step."),
         Command::new("spop", AtLeast(2), Run::Keyed(spop))
             .flags(&[Write, Fast])
