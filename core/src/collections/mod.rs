@@ -3,6 +3,7 @@
 
 pub mod bloom;
 pub mod counted;
+pub mod hyperloglog;
 pub mod list;
 pub mod map;
 pub mod packed;

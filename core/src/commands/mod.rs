@@ -3,6 +3,7 @@
 mod bitmaps;
 mod bloom;
 pub mod deadline;
+mod hyperloglog;
 mod keys;
 mod lists;
 pub mod pops;
@@ -39,6 +40,7 @@ pub const FAMILIES: &[&Family] = &[
     &strings::PARTS,
     &strings::READ,
     &strings::WRITE,
+    &hyperloglog::FAMILY,
 ];
 
 /// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
