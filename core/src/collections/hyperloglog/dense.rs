@@ -106,5 +106,5 @@ pub fn merge(union: &mut Registers, other: &Registers) {
 /// The first 16 bytes, padded with zeros.
 #[inline(always)]
 fn block(bytes: &[u8]) -> u8x16 {
-    u8x16::new(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)))
+    u8x16::from_array(bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)))
 }
