@@ -1,12 +1,14 @@
 //! Tests that talk to the server's binary through a real socket. `docs/testing.md` is the guide.
 
 mod atomicity;
+mod command_table;
 #[cfg(feature = "reference")]
 mod differential;
 mod harness;
 mod lifecycle;
 mod limits;
 mod protocol;
+mod scanning;
 mod seccomp;
 #[cfg(feature = "reference")]
 mod stock_tools;

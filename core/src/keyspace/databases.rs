@@ -60,11 +60,23 @@ impl Keyspace<'_> {
     }
 
     /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.
-    /// It needs every shard.
-    ///
+    /// It needs every shard. The lapsed keys that it meets are removed instead.
+    pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(Value)) -> u64 {
+        let mut lapsed = Vec::new();
+        let next = self.walk(cursor, count, |value| {
+            if value.has_lapsed(self.now) {
+                lapsed.push(value.key().to_vec())
+            } else {
+                visit(value)
+            }
+        });
+        lapsed.iter().for_each(|key| _ = self.look_up(key, super::Touch::No));
+        next
+    }
+
     /// A cursor is a shard's number followed by the top bits of a hash. That stays under 2⁵³, so
     /// that clients whose numbers are doubles can hold it.
-    pub fn scan<'s>(&'s self, cursor: u64, count: usize, mut visit: impl FnMut(Value<'s>)) -> u64 {
+    fn walk(&self, cursor: u64, count: usize, mut visit: impl FnMut(Value)) -> u64 {
         let mut from = cursor << (64 - ORDER_BITS);
         // Empty buckets count a little too, so that a call ends even in a sparse table.
         let mut budget = count.saturating_mul(10);
@@ -77,9 +89,7 @@ impl Keyspace<'_> {
                 let mut spent = 0;
                 let next = store.scan(from, |value| {
                     spent += 10;
-                    if !value.has_lapsed(self.now) {
-                        visit(value);
-                    }
+                    visit(value);
                 });
                 budget = budget.saturating_sub(spent.max(1));
                 let Some(next) = next else { break };

@@ -19,12 +19,14 @@ use crate::harness::words::Quoted;
 use crate::harness::{Client, Program, Server, Value, encode, selected};
 
 mod bitmaps;
+mod keys;
 mod strings;
 
 /// Every family, one to a line.
 #[rustfmt::skip]
 const FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
+    &keys::FAMILY,
     &strings::FAMILY,
 ];
 
