@@ -1,5 +1,18 @@
 //! The server: workers, I/O drivers, connections, routing and configuration.
 
+mod accept;
+mod batch;
+mod client;
+mod commands;
 pub mod config;
-pub mod listen;
-pub mod process;
+mod driver;
+pub mod engine;
+mod listen;
+mod process;
+mod rules;
+mod server;
+mod start;
+mod ties;
+mod worker;
+
+pub use start::{Error, serve};

@@ -41,6 +41,9 @@ impl Wait {
 pub trait Client: std::any::Any + Send + Sync {
     /// Whether it hung up. Its worker may not have noticed yet, and what it is served would be lost.
     fn is_gone(&self) -> bool;
+
+    /// Told within the step that blocks or unblocks it.
+    fn set_blocked(&self, is_blocked: bool);
 }
 
 pub struct Waiter {
@@ -167,6 +170,7 @@ impl Keyspace<'_> {
             protocol,
             tickets,
         });
+        waiter.client.set_blocked(true);
         for (key, ticket) in waiter.keys() {
             ticket.store(self.shard_for(key).waiters.enqueue(key, &waiter), Relaxed);
         }
@@ -180,14 +184,17 @@ impl Keyspace<'_> {
             let waiters = &mut self.shard_for(key).waiters;
             was_queued |= waiters.dequeue(waiter.db.index(), key, ticket.load(Relaxed)).is_some();
         }
+        if was_queued {
+            waiter.client.set_blocked(false);
+        }
         was_queued
     }
 
     /// Every queued waiter, once for each of its keys.
-    pub fn waiters(&self) -> impl Iterator<Item = &Waiter> {
+    pub fn waiters(&self) -> impl Iterator<Item = &Arc<Waiter>> {
         let queues =
             self.shards().flat_map(|shard| shard.waiters.queues.values().flat_map(HashMap::values));
-        queues.flat_map(|queue| queue.by_ticket.values().map(|waiter| &**waiter))
+        queues.flat_map(|queue| queue.by_ticket.values())
     }
 
     /// Serves the clients whose keys the last step changed, and those that serving them readies in turn.

@@ -3,6 +3,7 @@
 //! A sweep goes round the pages of records and reads only those whose earliest deadline has passed.
 //! Keys that are written together mostly lapse together, so those pages are usually full of work.
 
+use super::Keyspace;
 use super::shard::Shard;
 use crate::Millis;
 use crate::event::Event;
@@ -28,8 +29,15 @@ pub enum Sweep {
     Behind,
 }
 
+impl Keyspace<'_> {
+    /// Spends a bounded time on the lapsed keys of the shard at this place among those lent.
+    pub fn sweep(&mut self, place: usize) -> Sweep {
+        self.shards[place].as_mut().expect("a sweep is lent its shard").sweep(self.now)
+    }
+}
+
 impl Shard {
-    pub fn sweep(&mut self, now: Millis) -> Sweep {
+    fn sweep(&mut self, now: Millis) -> Sweep {
         let (mut looking, mut removing) = (0, 0);
         let (mut due, mut key) = (Vec::new(), Vec::new());
         // The database where the cursor stands is visited twice, for the pages on both sides of it.

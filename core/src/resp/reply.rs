@@ -22,6 +22,14 @@ impl Reply {
         Self { rope: Rope::default(), protocol }
     }
 
+    /// Appends to `rope` what `write` encodes, in RESP2.
+    #[inline]
+    pub fn onto(rope: &mut Rope, write: impl FnOnce(&mut Self)) {
+        let mut reply = Self { rope: std::mem::take(rope), protocol: Protocol::Resp2 };
+        write(&mut reply);
+        *rope = reply.rope;
+    }
+
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3

@@ -67,6 +67,12 @@ impl Rope {
         self.spliced.push((offset, string.clone()));
     }
 
+    /// All its bytes, if nothing is spliced in.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&[u8]> {
+        self.spliced.is_empty().then_some(&self.bytes)
+    }
+
     /// The rope's contiguous pieces in order, less the first `skip` bytes.
     pub fn pieces(&self, mut skip: usize) -> impl Iterator<Item = &[u8]> {
         let mut from = 0;

@@ -232,7 +232,7 @@ directives! {
     /// The most entries in a stream's chunk; 0 is no limit.
     "stream-node-max-entries" = "100", Int(0, LONG), Live, Honoured => stream_node_max_entries: usize;
     /// Seconds for which a stream remembers a producer's message ids.
-    "stream-idmp-duration" = "100", Int(1, 86400), Live, Honoured => stream_idmp_duration: u64;
+    "stream-idmp-duration" = "100", Int(1, 86400), Live, Honoured => stream_idmp_duration: usize;
     /// How many such ids it remembers for each producer.
     "stream-idmp-maxsize" = "100", Int(1, 10000), Live, Honoured => stream_idmp_maxsize: usize;
     /// The largest HyperLogLog in the sparse encoding.
@@ -270,9 +270,9 @@ directives! {
     /// How long eviction may hold up commands.
     "maxmemory-eviction-tenacity" = "10", Int(0, 100), Live, Inert;
     /// How slowly a key's use count rises.
-    "lfu-log-factor" = "10", Int(0, INT), Live, Inert;
+    "lfu-log-factor" = "10", Int(0, INT), Live, Honoured => lfu_log_factor: u32;
     /// Minutes for that count to fall by one.
-    "lfu-decay-time" = "1", Int(0, INT), Live, Inert;
+    "lfu-decay-time" = "1", Int(0, INT), Live, Honoured => lfu_decay_time: u32;
     /// Frees evicted values in the background.
     "lazyfree-lazy-eviction" = "no", YesNo, Live, Inert;
     /// Frees expired values in the background.

@@ -1,0 +1,120 @@
+//! The main thread's job: taking connections and signals.
+//!
+//! One thread accepts for all workers, so it can give each connection to the worker with the fewest,
+//! and a worker that runs a slow command keeps nobody from connecting.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use socket2::{Socket, TcpKeepalive};
+
+use crate::client::{Client, ClientId};
+use crate::listen::Listener;
+use crate::server::{Message, Server, now};
+
+const TOO_MANY_CLIENTS: &[u8] = b"-ERR max number of clients reached\r\n";
+const PROTECTED: &[u8] = b"-DENIED Redis is running in protected mode, so it serves only clients on loopback \
+    and Unix sockets. To serve others, first make sure that no untrusted host can reach this port. Then start \
+    with '--protected-mode no', or send 'CONFIG SET protected-mode no' over loopback.\r\n";
+/// How long to leave a listener alone when descriptors or memory have run out.
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
+/// The longest `TCP_KEEPIDLE` that Linux takes.
+const MAX_KEEPALIVE_SECONDS: u64 = 32767;
+
+/// A socket that becomes readable when the process is asked to end.
+pub struct Signals(UnixStream);
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        let (reader, writer) = UnixStream::pair()?;
+        for signal in [SIGTERM, SIGINT] {
+            signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+        }
+        // A closed terminal must not take the data with it.
+        signal_hook::flag::register(SIGHUP, Arc::default())?;
+        Ok(Self(reader))
+    }
+}
+
+pub fn serve(server: &Server, listeners: &[Listener], signals: &Signals) -> ! {
+    let sources =
+        listeners.iter().map(|listener| listener.socket.as_fd()).chain([signals.0.as_fd()]);
+    let mut sources: Vec<_> =
+        sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let mut last_id = 0;
+    loop {
+        if poll(&mut sources, None).is_err() {
+            continue;
+        }
+        if !sources[listeners.len()].revents().is_empty() {
+            server.shut_down("a signal asked for it");
+        }
+        for (listener, _) in
+            listeners.iter().zip(&sources).filter(|(_, source)| !source.revents().is_empty())
+        {
+            match listener.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
+                Ok((socket, peer)) => {
+                    last_id += 1;
+                    admit(server, last_id, socket, peer.as_socket());
+                }
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::WouldBlock | ErrorKind::ConnectionAborted
+                    ) => {}
+                Err(error) => {
+                    tracing::warn!("Cannot accept on {listener}: {error}");
+                    std::thread::sleep(SHORTAGE_PAUSE);
+                }
+            }
+        }
+    }
+}
+
+fn admit(server: &Server, id: ClientId, socket: Socket, peer: Option<std::net::SocketAddr>) {
+    let config = &server.rules().config;
+    let loads = server.workers.iter().map(|worker| worker.clients.load(Relaxed));
+    let (worker, _) =
+        loads.clone().enumerate().min_by_key(|&(_, load)| load).expect("there is a worker");
+    let client = Client::new(id, worker, socket, peer, now());
+    let refusal = if loads.sum::<usize>() >= config.maxclients {
+        Some(TOO_MANY_CLIENTS)
+    } else {
+        (config.protected_mode && !client.is_local()).then_some(PROTECTED)
+    };
+    if let Some(refusal) = refusal {
+        server.connections.rejected.fetch_add(1, Relaxed);
+        // The client may be gone already, and then there is nobody to tell.
+        let _ = client.socket.send_with_flags(refusal, libc::MSG_NOSIGNAL);
+        return;
+    }
+    if peer.is_some()
+        && let Err(error) = tune(&client.socket, config.tcp_keepalive)
+    {
+        tracing::debug!("Cannot set up a client's socket: {error}");
+    }
+    let client = Arc::new(client);
+    server.connections.accepted.fetch_add(1, Relaxed);
+    server.workers[worker].clients.fetch_add(1, Relaxed);
+    server.clients.insert(id, client.clone());
+    server.engine.send(worker, Message::Adopt(client));
+}
+
+fn tune(socket: &Socket, keepalive_seconds: u64) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    if keepalive_seconds == 0 {
+        return Ok(());
+    }
+    // Three probes take as long again as the silence before them.
+    let silence = Duration::from_secs(keepalive_seconds.min(MAX_KEEPALIVE_SECONDS));
+    let interval = (silence / 3).max(Duration::from_secs(1));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(silence).with_interval(interval).with_retries(3),
+    )
+}

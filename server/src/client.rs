@@ -1,0 +1,145 @@
+//! A connection as every thread may see it. Its buffers stay with its worker.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use socket2::Socket;
+use tutti_core::Millis;
+use tutti_core::keyspace::{self, DbIndex, Touch};
+use tutti_core::resp::Protocol;
+
+/// Counts up from 1, and is never used again.
+pub type ClientId = u64;
+
+pub struct Client {
+    pub id: ClientId,
+    pub worker: usize,
+    pub socket: Arc<Socket>,
+    /// None on a Unix socket.
+    pub peer: Option<SocketAddr>,
+    pub connected_at: Millis,
+    /// Changed only by the steps that block and serve it, so an exclusive step sees the truth.
+    pub is_blocked: AtomicBool,
+    pub traffic: Traffic,
+    session: Mutex<Session>,
+}
+
+/// Gauges and totals that the client's worker keeps up to date.
+#[derive(Default)]
+pub struct Traffic {
+    pub bytes_in: AtomicU64,
+    pub bytes_out: AtomicU64,
+    pub reads: AtomicU64,
+    /// Input that waits to be read as requests.
+    pub buffered_bytes: AtomicU64,
+    pub buffer_capacity: AtomicU64,
+    /// Replies that wait to be sent.
+    pub unsent_bytes: AtomicU64,
+}
+
+/// What a connection's commands have set.
+pub struct Session {
+    pub db: DbIndex,
+    pub protocol: Protocol,
+    pub touch: Touch,
+    pub replies: Replies,
+    /// Nothing more is read, and the connection closes once its replies are sent.
+    pub is_quitting: bool,
+    pub name: Vec<u8>,
+    pub library_name: Vec<u8>,
+    pub library_version: Vec<u8>,
+    pub last_command: Option<&'static str>,
+    pub last_command_at: Millis,
+    pub commands: u64,
+}
+
+/// What `CLIENT REPLY` asked for. It is read after each command, to decide on that command's reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replies {
+    On,
+    Off,
+    /// Drops this many replies.
+    Skip(u8),
+}
+
+impl Client {
+    pub fn new(
+        id: ClientId,
+        worker: usize,
+        socket: Socket,
+        peer: Option<SocketAddr>,
+        now: Millis,
+    ) -> Self {
+        Self {
+            id,
+            worker,
+            socket: Arc::new(socket),
+            peer,
+            connected_at: now,
+            is_blocked: AtomicBool::new(false),
+            traffic: Traffic::default(),
+            session: Mutex::new(Session::new(now)),
+        }
+    }
+
+    /// Its worker holds this lock while it routes the client's commands.
+    pub fn session(&self) -> MutexGuard<'_, Session> {
+        self.session.lock().expect("a panic ends the process")
+    }
+
+    /// Whether it connected over loopback or a Unix socket.
+    pub fn is_local(&self) -> bool {
+        self.peer.is_none_or(|peer| peer.ip().to_canonical().is_loopback())
+    }
+}
+
+/// The connection that a waiter stands for.
+pub fn client_of(waiter: &keyspace::Waiter) -> &Client {
+    (&*waiter.client as &dyn std::any::Any)
+        .downcast_ref()
+        .expect("every waiter is one of our clients")
+}
+
+impl keyspace::Client for Client {
+    fn is_gone(&self) -> bool {
+        let mut socket = [PollFd::new(&self.socket, PollFlags::RDHUP)];
+        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
+
+    fn set_blocked(&self, is_blocked: bool) {
+        self.is_blocked.store(is_blocked, Ordering::Relaxed);
+    }
+}
+
+impl Session {
+    fn new(now: Millis) -> Self {
+        Self {
+            db: DbIndex::default(),
+            protocol: Protocol::Resp2,
+            touch: Touch::Yes,
+            replies: Replies::On,
+            is_quitting: false,
+            name: Vec::new(),
+            library_name: Vec::new(),
+            library_version: Vec::new(),
+            last_command: None,
+            last_command_at: now,
+            commands: 0,
+        }
+    }
+
+    /// Whether the reply of the command that was just routed is dropped.
+    #[inline]
+    pub fn mutes_reply(&mut self) -> bool {
+        match self.replies {
+            Replies::On => return false,
+            Replies::Off => {}
+            Replies::Skip(count) => {
+                self.replies = if count > 1 { Replies::Skip(count - 1) } else { Replies::On }
+            }
+        }
+        true
+    }
+}

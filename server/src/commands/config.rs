@@ -1,0 +1,50 @@
+//! `CONFIG`.
+
+use super::prelude::*;
+use crate::config::{SetError, is_protected};
+use crate::process;
+
+pub const FAMILY: Family = Family {
+    group: "server",
+    acl: &[],
+    commands: &[
+        Command::container("config").docs("2.0.0", "Reads and changes the configuration."),
+        Command::new("config|get", AtLeast(3), Session(get))
+            .flags(&[Admin, NoScript, Loading, Stale])
+            .syntax("parameter...")
+            .docs("2.0.0", "Reads the directives whose names match."),
+        Command::new("config|set", AtLeast(4), Exclusive(set))
+            .flags(&[Admin, NoScript, Loading, Stale])
+            .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+            .syntax("(parameter value)...")
+            .docs("2.0.0", "Changes directives, all of them or none."),
+    ],
+};
+
+fn get(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
+    let found = call.rules.config.get(&args.from(2).collect::<Vec<_>>());
+    reply.map(found.len());
+    for (name, value) in found {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+    Ok(())
+}
+
+fn set(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    if !args.len().is_multiple_of(2) {
+        return Err(CommandError::Syntax);
+    }
+    let old = &call.rules.config;
+    let pairs: Vec<_> = args.from(2).step_by(2).zip(args.from(3).step_by(2)).collect();
+    let may_change =
+        |name| !is_protected(name) || old.enable_protected_configs.allows(call.client.is_local());
+    if let Some((name, _)) = pairs.iter().find(|(name, _)| !may_change(name)) {
+        return Err(CommandError::formatted(SetError::protected(name)));
+    }
+    let new = old.with(&pairs).map_err(CommandError::formatted)?;
+    process::reconfigure(old, &new).map_err(CommandError::formatted)?;
+    call.server.set_rules(call.rules.with_config(new));
+    reply.ok();
+    Ok(())
+}

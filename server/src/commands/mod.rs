@@ -1,0 +1,74 @@
+//! The commands that concern connections and the server, and the registry of all commands.
+
+mod config;
+mod connection;
+
+use std::sync::Arc;
+
+use tutti_core::command::{self, Run};
+use tutti_core::keyspace::Keyspace;
+use tutti_core::resp::{Args, Reply};
+use tutti_core::{Millis, Result};
+
+use crate::client::{Client, Session};
+use crate::rules::Rules;
+use crate::server::Server;
+
+pub type Registry = command::Registry<Action>;
+pub type Spec = command::Spec<Action>;
+type Family = command::Family<Action>;
+
+const FAMILIES: &[&Family] = &[
+    // One family a line.
+    &config::FAMILY,
+    &connection::FAMILY,
+];
+
+/// How a command runs.
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// On the shards, in a batch.
+    Data(Run),
+    /// On its worker, as it is read. It may change its own session, and nothing that others can see.
+    Session(fn(&mut Call, &Args, &mut Reply) -> Result),
+    /// Alone, once every earlier batch has retired, and with every shard.
+    Exclusive(fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result),
+}
+
+impl From<Run> for Action {
+    fn from(run: Run) -> Self {
+        Self::Data(run)
+    }
+}
+
+/// Who is calling, and on what.
+pub struct Call<'a> {
+    pub server: &'static Server,
+    pub rules: &'a Rules,
+    pub client: &'a Arc<Client>,
+    /// The caller's session, which is locked meanwhile.
+    pub session: &'a mut Session,
+    pub now: Millis,
+}
+
+pub fn registry() -> Registry {
+    let mut registry = Registry::new(Action::Session(|call, args, reply| {
+        command::introspect::help(&call.server.registry, args, reply)
+    }));
+    tutti_core::commands::FAMILIES.iter().for_each(|family| registry.add(family));
+    FAMILIES.iter().for_each(|family| registry.add(family));
+    registry
+}
+
+/// What the module of every family needs.
+mod prelude {
+    pub use tutti_core::command::Arity::*;
+    pub use tutti_core::command::Flag::*;
+    pub use tutti_core::command::{Category, Command};
+    pub use tutti_core::keyspace::Keyspace;
+    pub use tutti_core::resp::{Args, Reply};
+    pub use tutti_core::{CommandError, Result};
+
+    pub use super::Action::{Exclusive, Session};
+    pub(super) use super::{Call, Family};
+}

@@ -1,0 +1,147 @@
+//! What all workers share.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::SystemTime;
+
+use dashmap::DashMap;
+use tutti_core::Millis;
+use tutti_core::keyspace::{Garbage, Served, Shard};
+use tutti_core::resp::Rope;
+use tutti_core::store::KeyHasher;
+
+use crate::batch::Batch;
+use crate::client::{Client, ClientId, client_of};
+use crate::commands::{self, Registry};
+use crate::config::{Config, IoDriver};
+use crate::driver::Waker;
+use crate::engine::Engine;
+use crate::process;
+use crate::rules::Rules;
+
+pub fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as Millis)
+}
+
+/// What one thread has for a connection of another.
+pub enum Message {
+    Adopt(Arc<Client>),
+    /// The reply that a blocked client was waiting for.
+    Served(ClientId, Rope),
+    Close(ClientId),
+}
+
+impl Message {
+    /// The message for a client that was served, and the worker that it goes to.
+    pub fn served(Served { waiter, reply }: Served) -> (usize, Self) {
+        let client = client_of(&waiter);
+        (client.worker, Self::Served(client.id, reply.rope))
+    }
+}
+
+/// A worker's totals, on cache lines of their own.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct WorkerStats {
+    /// How many connections it has now.
+    pub clients: AtomicUsize,
+    pub commands: AtomicU64,
+    /// Errors that were answered while routing. Shards count the others.
+    pub error_replies: AtomicU64,
+    pub bytes_in: AtomicU64,
+    pub bytes_out: AtomicU64,
+    pub query_buffer_disconnections: AtomicU64,
+    pub output_buffer_disconnections: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct ConnectionStats {
+    pub accepted: AtomicU64,
+    pub rejected: AtomicU64,
+}
+
+/// Hands what is slow to free to a thread that nobody waits for.
+#[derive(Clone)]
+pub struct Reclaimer(mpsc::Sender<Vec<Garbage>>);
+
+impl Reclaimer {
+    pub fn start() -> std::io::Result<Self> {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::Builder::new()
+            .name("reclaimer".into())
+            .spawn(move || receiver.into_iter().for_each(drop))?;
+        Ok(Self(sender))
+    }
+
+    #[inline]
+    pub fn take_from(&self, shard: &mut Shard) {
+        let garbage = shard.take_garbage();
+        if !garbage.is_empty() {
+            self.0.send(garbage).expect("the reclaimer runs as long as the process");
+        }
+    }
+}
+
+pub struct Server {
+    pub engine: Engine<Batch>,
+    pub registry: Registry,
+    pub clients: DashMap<ClientId, Arc<Client>, ahash::RandomState>,
+    pub workers: Box<[WorkerStats]>,
+    pub connections: ConnectionStats,
+    pub io_driver: IoDriver,
+    pub started_at: Millis,
+    pub hasher: KeyHasher,
+    pub reclaimer: Reclaimer,
+    rules: Mutex<Arc<Rules>>,
+    /// Moves on with each change of the rules, so that workers need not take their lock.
+    epoch: AtomicU64,
+}
+
+impl Server {
+    pub fn new(
+        config: Config,
+        io_driver: IoDriver,
+        wakers: Vec<Arc<Waker>>,
+    ) -> std::io::Result<Self> {
+        let mut random = [0; 40];
+        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+        let [seed, hash_seeds @ ..] =
+            std::array::from_fn::<_, 5, _>(|index| u64::from_ne_bytes(random.as_chunks().0[index]));
+        let (hasher, mut rng) = (KeyHasher::new(hash_seeds), fastrand::Rng::with_seed(seed));
+        let shards = (0..config.shards)
+            .map(|_| Box::new(Shard::new(config.databases, &hasher, rng.u64(..))));
+        Ok(Self {
+            engine: Engine::new(shards.collect(), now, move |worker| wakers[worker].wake()),
+            registry: commands::registry(),
+            clients: DashMap::default(),
+            workers: (0..config.shards).map(|_| WorkerStats::default()).collect(),
+            connections: ConnectionStats::default(),
+            io_driver,
+            started_at: now(),
+            hasher,
+            reclaimer: Reclaimer::start()?,
+            rules: Mutex::new(Arc::new(Rules::new(config))),
+            epoch: AtomicU64::new(0),
+        })
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Acquire)
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.lock().expect("a panic ends the process").clone()
+    }
+
+    /// Only an exclusive step may call this.
+    pub fn set_rules(&self, rules: Rules) {
+        *self.rules.lock().expect("a panic ends the process") = Arc::new(rules);
+        self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn shut_down(&self, why: &str) -> ! {
+        tracing::warn!("Shutting down: {why}");
+        process::remove_runtime_files(&self.rules().config);
+        std::process::exit(0)
+    }
+}

@@ -1,0 +1,73 @@
+//! From a configuration to a running server.
+
+use std::convert::Infallible;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+use crate::accept::{self, Signals};
+use crate::config::Config;
+use crate::driver::{self, Waker};
+use crate::process::{self, StartError};
+use crate::server::Server;
+use crate::worker::Worker;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Process(#[from] StartError),
+    #[error("cannot set up the I/O driver: {0}")]
+    Driver(io::Error),
+    #[error("cannot pin a worker to CPU {0}: {1}")]
+    Pin(usize, io::Error),
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+/// Serves until the process is told to end.
+pub fn serve(mut config: Config) -> Result<Infallible, Error> {
+    let listeners = process::prepare(&mut config)?;
+    let (server, signals) =
+        start(config.clone()).inspect_err(|_| process::remove_runtime_files(&config))?;
+    let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
+    tracing::info!(
+        "Ready to accept connections on {}: tutti {}, {} shards, {}",
+        addresses.join(", "),
+        env!("CARGO_PKG_VERSION"),
+        config.shards,
+        server.io_driver,
+    );
+    process::announce_ready(&config);
+    accept::serve(server, &listeners, &signals)
+}
+
+fn start(config: Config) -> Result<(&'static Server, Signals), Error> {
+    let signals = Signals::catch()?;
+    // Here and not in its options, because a thread does not survive going into the background.
+    tikv_jemalloc_ctl::background_thread::write(true)
+        .map_err(|error| io::Error::other(error.to_string()))?;
+    let wakers =
+        (0..config.shards).map(|_| Waker::new().map(Arc::new)).collect::<io::Result<Vec<_>>>()?;
+    let (io_driver, starters) =
+        driver::prepare(config.io_driver, &wakers).map_err(Error::Driver)?;
+    let mut cpus = config.server_cpulist.clone().into_iter().cycle();
+    let server: &Server = Box::leak(Box::new(Server::new(config, io_driver, wakers)?));
+    for (number, starter) in starters.into_iter().enumerate() {
+        let (cpu, (report, started)) = (cpus.next(), mpsc::channel());
+        thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+            let pinned = cpu.map_or(Ok(()), |cpu| {
+                process::pin_current_thread(cpu).map_err(|error| Error::Pin(cpu, error))
+            });
+            match pinned.and_then(|()| starter().map_err(Error::Driver)) {
+                Ok(driver) => {
+                    drop(report);
+                    Worker::new(number, server, driver).run()
+                }
+                Err(error) => report.send(error).expect("the main thread waits for this"),
+            }
+        })?;
+        if let Ok(error) = started.recv() {
+            return Err(error);
+        }
+    }
+    Ok((server, signals))
+}

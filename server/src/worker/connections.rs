@@ -1,0 +1,297 @@
+//! A worker's connections: what the driver reports of them, and what it is told to do with them.
+//!
+//! Events only change a connection and mark it as touched. Sending, pausing and closing are decided
+//! in one place, [`Connections::flush`], when the turn ends.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tutti_core::Millis;
+use tutti_core::keyspace::Waiter;
+use tutti_core::resp::{Reply, Rope};
+
+use super::connection::{Connection, State};
+use super::outbox::SpareRopes;
+use crate::batch::{Outcome, Recipient, Replies};
+use crate::client::{Client, ClientId};
+use crate::config::Config;
+use crate::driver::{Driver, Events, Token};
+use crate::server::{Server, WorkerStats};
+
+/// Reading pauses at this much unread input, and leaves the rest to the kernel's flow control.
+const MAX_BACKLOG_BYTES: usize = 256 * 1024;
+/// The most memory that an empty inbox keeps.
+const IDLE_INBOX_BYTES: usize = 1024;
+
+pub struct Connections {
+    server: &'static Server,
+    stats: &'static WorkerStats,
+    by_token: Vec<Option<Connection>>,
+    tokens: HashMap<ClientId, Token, ahash::RandomState>,
+    spare_ropes: SpareRopes,
+    touched: Vec<Token>,
+    /// The deadlines of blocked clients.
+    deadlines: BTreeSet<(Millis, Token)>,
+    /// Those with requests to route, oldest first.
+    pub ready: VecDeque<Recipient>,
+    /// Blocked clients that timed out or went away, and must be taken off their queues.
+    pub to_unblock: Vec<(Recipient, Arc<Waiter>)>,
+    pub now: Millis,
+}
+
+/// Adds to a counter that only this thread writes, which needs no locked instruction.
+fn add(counter: &AtomicU64, amount: usize) {
+    counter.store(counter.load(Relaxed) + amount as u64, Relaxed);
+}
+
+impl Connections {
+    pub fn new(server: &'static Server, worker: usize) -> Self {
+        Self {
+            server,
+            stats: &server.workers[worker],
+            by_token: Vec::new(),
+            tokens: HashMap::default(),
+            spare_ropes: SpareRopes::default(),
+            touched: Vec::new(),
+            deadlines: BTreeSet::new(),
+            ready: VecDeque::new(),
+            to_unblock: Vec::new(),
+            now: crate::server::now(),
+        }
+    }
+
+    pub fn adopt(&mut self, client: Arc<Client>, driver: &mut dyn Driver) {
+        match driver.open(client.socket.clone()) {
+            Ok(token) => {
+                self.by_token.resize_with(self.by_token.len().max(token + 1), || None);
+                self.tokens.insert(client.id, token);
+                self.by_token[token] = Some(Connection::new(client, self.now));
+            }
+            Err(error) => {
+                tracing::warn!("Cannot serve a new client: {error}");
+                self.forget(&client);
+            }
+        }
+    }
+
+    /// The connection, if it is still there. It will be looked at when the turn ends.
+    pub fn touch(&mut self, recipient: Recipient) -> Option<&mut Connection> {
+        self.by_token[recipient.token]
+            .as_ref()
+            .filter(|connection| connection.client.id == recipient.id)?;
+        Some(self.touch_token(recipient.token))
+    }
+
+    pub fn find(&self, id: ClientId) -> Option<Recipient> {
+        self.tokens.get(&id).map(|&token| Recipient { token, id })
+    }
+
+    /// Sends the reply that a connection was held up for, and lets it go on.
+    pub fn resume_with(&mut self, recipient: Recipient, reply: &Rope) {
+        if self.touch(recipient).is_some_and(|connection| !connection.is_muted)
+            && let Some(rope) = self.rope(recipient)
+        {
+            rope.append(reply, 0..reply.mark());
+        }
+        self.set_state(recipient, State::Open);
+    }
+
+    pub fn set_state(&mut self, recipient: Recipient, state: State) {
+        let deadline = |state: &State| match state {
+            State::Blocked(waiter) => {
+                waiter.wait.deadline.map(|deadline| (deadline, recipient.token))
+            }
+            _ => None,
+        };
+        let (new, now) = (deadline(&state), self.now);
+        let Some(connection) = self.touch(recipient) else { return };
+        connection.last_active = now;
+        if let Some(old) = deadline(&std::mem::replace(&mut connection.state, state)) {
+            self.deadlines.remove(&old);
+        }
+        self.deadlines.extend(new);
+        self.queue_if_ready(recipient.token);
+    }
+
+    pub fn queue_if_ready(&mut self, token: Token) {
+        let connection = self.touch_token(token);
+        if connection.can_route() && !std::mem::replace(&mut connection.is_queued, true) {
+            let id = connection.client.id;
+            self.ready.push_back(Recipient { token, id });
+        }
+    }
+
+    /// The first moment at which a blocked client has waited too long.
+    pub fn next_time_out(&self) -> Option<Millis> {
+        self.deadlines.first().map(|(deadline, _)| deadline.saturating_add(1))
+    }
+
+    pub fn time_out_blocked(&mut self) {
+        while self.next_time_out().is_some_and(|time_out| time_out <= self.now) {
+            let (_, token) = self.deadlines.pop_first().expect("there is a first");
+            self.unblock(token);
+        }
+    }
+
+    /// Closes the connections that were silent for too long, and has those with unsent replies checked.
+    pub fn review(&mut self, config: &Config) {
+        if config.timeout == 0 && config.client_output_buffer_limit.normal.soft_bytes == 0 {
+            return;
+        }
+        for token in 0..self.by_token.len() {
+            let Some(connection) = &mut self.by_token[token] else { continue };
+            let is_waiting_for_us = connection.shares_in_flight > 0 || connection.has_input;
+            let is_idle =
+                matches!(connection.state, State::Open | State::Finished) && !is_waiting_for_us;
+            let silent_seconds = (self.now - connection.last_active) / 1000;
+            connection.is_broken |=
+                is_idle && (1..silent_seconds).contains(&(config.timeout as Millis));
+            if connection.is_broken || connection.outbox.unsent_bytes() > 0 {
+                self.touch_token(token);
+            }
+        }
+    }
+
+    /// Ends the turn for each connection that something happened to.
+    pub fn flush(&mut self, driver: &mut dyn Driver, config: &Config) {
+        let mut touched = std::mem::take(&mut self.touched);
+        let mut sent_bytes = 0;
+        for token in touched.drain(..) {
+            let connection =
+                self.by_token[token].as_mut().expect("only a flush removes a connection");
+            connection.is_touched = false;
+            enforce_limits(connection, config, self.stats, self.now);
+            while !connection.is_broken
+                && let Some(rope) = connection.outbox.start_send(&mut self.spare_ropes)
+            {
+                sent_bytes += rope.len();
+                add(&connection.client.traffic.bytes_out, rope.len());
+                let Some(rope) = driver.send(token, rope) else { break };
+                connection.outbox.finish_send(rope, &mut self.spare_ropes);
+            }
+            if connection.is_done() {
+                self.close(token, driver);
+                continue;
+            }
+            // A blocked client is read on, or its hanging up would go unnoticed.
+            let wants_bytes = connection.inbox.unread() < MAX_BACKLOG_BYTES
+                || matches!(connection.state, State::Blocked(_));
+            if std::mem::replace(&mut connection.is_reading, wants_bytes) != wants_bytes {
+                driver.set_reading(token, wants_bytes);
+            }
+            if connection.inbox.capacity() > IDLE_INBOX_BYTES {
+                connection.inbox.release();
+            }
+            let traffic = &connection.client.traffic;
+            traffic.buffered_bytes.store(connection.inbox.buffered() as u64, Relaxed);
+            traffic.buffer_capacity.store(connection.inbox.capacity() as u64, Relaxed);
+            traffic.unsent_bytes.store(connection.outbox.unsent_bytes() as u64, Relaxed);
+        }
+        self.stats.bytes_out.fetch_add(sent_bytes as u64, Relaxed);
+        self.touched = touched;
+    }
+
+    fn touch_token(&mut self, token: Token) -> &mut Connection {
+        let connection = self.by_token[token].as_mut().expect("a driver reports only open sockets");
+        if !std::mem::replace(&mut connection.is_touched, true) {
+            self.touched.push(token);
+        }
+        connection
+    }
+
+    fn unblock(&mut self, token: Token) {
+        if let Some(Connection { state: State::Blocked(waiter), client, .. }) =
+            &self.by_token[token]
+        {
+            self.deadlines.remove(&(waiter.wait.deadline.unwrap_or_default(), token));
+            self.to_unblock.push((Recipient { token, id: client.id }, waiter.clone()));
+        }
+    }
+
+    fn close(&mut self, token: Token, driver: &mut dyn Driver) {
+        self.unblock(token);
+        let connection = self.by_token[token].take().expect("it is open");
+        self.forget(&connection.client);
+        // This fails if the peer reset the connection, which ends it just as well.
+        let _ = connection.client.socket.shutdown(Shutdown::Both);
+        driver.close(token);
+    }
+
+    fn forget(&mut self, client: &Client) {
+        self.tokens.remove(&client.id);
+        self.server.clients.remove(&client.id);
+        self.stats.clients.fetch_sub(1, Relaxed);
+    }
+}
+
+fn enforce_limits(connection: &mut Connection, config: &Config, stats: &WorkerStats, now: Millis) {
+    let (limit, disconnections) = if connection.inbox.buffered() > config.client_query_buffer_limit
+    {
+        ("client-query-buffer-limit", &stats.query_buffer_disconnections)
+    } else if connection.exceeds(&config.client_output_buffer_limit.normal, now) {
+        ("client-output-buffer-limit", &stats.output_buffer_disconnections)
+    } else {
+        return;
+    };
+    tracing::warn!("Closing client {}, which passed {limit}", connection.client.id);
+    disconnections.fetch_add(1, Relaxed);
+    connection.is_broken = true;
+}
+
+impl Events for Connections {
+    fn received(&mut self, token: Token, bytes: &[u8]) {
+        self.stats.bytes_in.fetch_add(bytes.len() as u64, Relaxed);
+        let connection = self.touch_token(token);
+        add(&connection.client.traffic.bytes_in, bytes.len());
+        add(&connection.client.traffic.reads, 1);
+        if !matches!(connection.state, State::Finished) {
+            connection.inbox.push(bytes);
+            connection.has_input = true;
+            self.queue_if_ready(token);
+        }
+    }
+
+    fn sent(&mut self, token: Token, rope: Rope) {
+        self.touch_token(token);
+        let connection = self.by_token[token].as_mut().expect("it was just touched");
+        connection.last_active = self.now;
+        connection.outbox.finish_send(rope, &mut self.spare_ropes);
+    }
+
+    fn ended(&mut self, token: Token) {
+        self.touch_token(token).peer_has_ended = true;
+    }
+
+    fn failed(&mut self, token: Token) {
+        self.touch_token(token).is_broken = true;
+    }
+}
+
+impl Replies for Connections {
+    fn rope(&mut self, recipient: Recipient) -> Option<&mut Rope> {
+        self.touch(recipient)?;
+        Some(self.by_token[recipient.token].as_mut()?.outbox.rope(&mut self.spare_ropes))
+    }
+
+    fn settle(&mut self, recipient: Recipient, outcome: Outcome) {
+        let Some(connection) = self.touch(recipient) else {
+            if let Outcome::Blocked(waiter) = outcome {
+                self.to_unblock.push((recipient, waiter));
+            }
+            return;
+        };
+        connection.shares_in_flight -= 1;
+        match outcome {
+            Outcome::Replied => {}
+            Outcome::DidNotBlock => self.set_state(recipient, State::Open),
+            Outcome::Blocked(waiter) => self.set_state(recipient, State::Blocked(waiter)),
+            Outcome::Unblocked => {
+                let mut reply = Reply::new(connection.client.session().protocol);
+                reply.null_array();
+                self.resume_with(recipient, &reply.rope);
+            }
+        }
+    }
+}
