@@ -130,6 +130,17 @@ impl Session {
         }
     }
 
+    /// Undoes what the connection chose. What is known about it stays.
+    pub fn reset(&mut self) {
+        *self = Self {
+            library_name: std::mem::take(&mut self.library_name),
+            library_version: std::mem::take(&mut self.library_version),
+            last_command: self.last_command,
+            commands: self.commands,
+            ..Self::new(self.last_command_at)
+        };
+    }
+
     /// Whether the reply of the command that was just routed is dropped.
     #[inline]
     pub fn mutes_reply(&mut self) -> bool {

@@ -90,6 +90,8 @@ pub struct Server {
     pub connections: ConnectionStats,
     pub io_driver: IoDriver,
     pub started_at: Millis,
+    /// Tells this run of the process from every other.
+    pub run_id: String,
     pub hasher: KeyHasher,
     pub reclaimer: Reclaimer,
     rules: Mutex<Arc<Rules>>,
@@ -108,6 +110,7 @@ impl Server {
         let [seed, hash_seeds @ ..] =
             std::array::from_fn::<_, 5, _>(|index| u64::from_ne_bytes(random.as_chunks().0[index]));
         let (hasher, mut rng) = (KeyHasher::new(hash_seeds), fastrand::Rng::with_seed(seed));
+        let run_id = (0..40).map(|_| rng.digit(16)).collect();
         let shards = (0..config.shards)
             .map(|_| Box::new(Shard::new(config.databases, &hasher, rng.u64(..))));
         Ok(Self {
@@ -118,6 +121,7 @@ impl Server {
             connections: ConnectionStats::default(),
             io_driver,
             started_at: now(),
+            run_id,
             hasher,
             reclaimer: Reclaimer::start()?,
             rules: Mutex::new(Arc::new(Rules::new(config))),
@@ -137,6 +141,21 @@ impl Server {
     pub fn set_rules(&self, rules: Rules) {
         *self.rules.lock().expect("a panic ends the process") = Arc::new(rules);
         self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn reset_totals(&self) {
+        let ConnectionStats { accepted, rejected } = &self.connections;
+        let totals = self.workers.iter().flat_map(|worker| {
+            [
+                &worker.commands,
+                &worker.error_replies,
+                &worker.bytes_in,
+                &worker.bytes_out,
+                &worker.query_buffer_disconnections,
+                &worker.output_buffer_disconnections,
+            ]
+        });
+        totals.chain([accepted, rejected]).for_each(|total| total.store(0, Ordering::Relaxed));
     }
 
     pub fn shut_down(&self, why: &str) -> ! {

@@ -1,5 +1,7 @@
 //! `CONFIG`.
 
+use tutti_core::keyspace::ShardStats;
+
 use super::prelude::*;
 use crate::config::{SetError, is_protected};
 use crate::process;
@@ -15,9 +17,13 @@ pub const FAMILY: Family = Family {
             .docs("2.0.0", "Reads the directives whose names match."),
         Command::new("config|set", AtLeast(4), Exclusive(set))
             .flags(&[Admin, NoScript, Loading, Stale])
-            .tips(&["request_policy:all_nodes", "response_policy:all_succeeded"])
+            .tips(EVERY_NODE)
             .syntax("(parameter value)...")
             .docs("2.0.0", "Changes directives, all of them or none."),
+        Command::new("config|resetstat", Exactly(2), Exclusive(resetstat))
+            .flags(&[Admin, NoScript, Loading, Stale])
+            .tips(EVERY_NODE)
+            .docs("2.0.0", "Sets the totals of INFO back to zero."),
     ],
 };
 
@@ -45,6 +51,13 @@ fn set(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Res
     let new = old.with(&pairs).map_err(CommandError::formatted)?;
     process::reconfigure(old, &new).map_err(CommandError::formatted)?;
     call.server.set_rules(call.rules.with_config(new));
+    reply.ok();
+    Ok(())
+}
+
+fn resetstat(call: &mut Call, db: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result {
+    db.shards_mut().for_each(|shard| shard.stats = ShardStats::default());
+    call.server.reset_totals();
     reply.ok();
     Ok(())
 }

@@ -1,8 +1,27 @@
 //! The commands with which a client sets up, checks and ends its connection.
 
+use tutti_core::command::Flag;
 use tutti_core::keyspace::DbIndex;
+use tutti_core::resp::Protocol;
 
+use super::REDIS_VERSION;
+use super::clients::client_name;
 use super::prelude::*;
+
+/// The only user. It has no password, so any will do.
+pub const DEFAULT_USER: &str = "default";
+
+const ALWAYS_ALLOWED: &[Flag] = &[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy];
+
+const NOT_A_VERSION: CommandError =
+    CommandError::Fixed("ERR Protocol version is not an integer or out of range");
+const UNKNOWN_VERSION: CommandError = CommandError::Fixed("NOPROTO unsupported protocol version");
+const WRONG_PASSWORD: CommandError =
+    CommandError::Fixed("WRONGPASS invalid username-password pair or user is disabled.");
+const NO_PASSWORD_IS_SET: CommandError = CommandError::Fixed(
+    "ERR AUTH <password> called without any password configured for the default user. \
+     Are you sure your configuration is correct?",
+);
 
 pub const FAMILY: Family = Family {
     group: "connection",
@@ -22,8 +41,19 @@ pub const FAMILY: Family = Family {
             .syntax("index:int")
             .docs("1.0.0", "Turns the connection to another database."),
         Command::new("quit", AtLeast(1), Session(quit))
-            .flags(&[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy])
+            .flags(ALWAYS_ALLOWED)
             .docs("1.0.0", "Closes the connection once its replies are sent."),
+        Command::new("hello", AtLeast(1), Session(hello))
+            .flags(ALWAYS_ALLOWED)
+            .syntax("[protover:int [AUTH username password] [SETNAME clientname]]")
+            .docs("6.0.0", "Chooses the protocol, and describes the server."),
+        Command::new("auth", AtLeast(2), Session(auth))
+            .flags(ALWAYS_ALLOWED)
+            .syntax("[username] password")
+            .docs("1.0.0", "Logs the connection in."),
+        Command::new("reset", Exactly(1), Session(reset))
+            .flags(ALWAYS_ALLOWED)
+            .docs("6.2.0", "Makes the connection as it was when it opened."),
     ],
 };
 
@@ -54,5 +84,63 @@ fn select(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
 fn quit(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
     call.session.is_quitting = true;
     reply.ok();
+    Ok(())
+}
+
+fn hello(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
+    let protocol = match args.get(1).map(|_| args.int(1)) {
+        None => call.session.protocol,
+        Some(Ok(2)) => Protocol::Resp2,
+        Some(Ok(3)) => Protocol::Resp3,
+        Some(Ok(_)) => return Err(UNKNOWN_VERSION),
+        Some(Err(_)) => return Err(NOT_A_VERSION),
+    };
+    let (mut user, mut name) = (None, None);
+    let mut index = 2;
+    while let Some(option) = args.get(index) {
+        if args.is(index, "auth") && index + 2 < args.len() {
+            user = Some(args.bytes(index + 1));
+            index += 3;
+        } else if args.is(index, "setname") && index + 1 < args.len() {
+            name = Some(client_name(args.bytes(index + 1))?);
+            index += 2;
+        } else {
+            let pieces = [b"ERR Syntax error in HELLO option '", option, b"'"];
+            return Err(CommandError::quoting(&pieces));
+        }
+    }
+    user.map(log_in).transpose()?;
+    if let Some(name) = name {
+        call.session.name = name;
+    }
+    (call.session.protocol, reply.protocol) = (protocol, protocol);
+
+    reply.map(7);
+    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word));
+    reply.int(protocol as i64);
+    reply.bulk("id");
+    reply.int(call.client.id as i64);
+    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    reply.array(0);
+    Ok(())
+}
+
+fn auth(_: &mut Call, args: &Args, reply: &mut Reply) -> Result {
+    match args.len() {
+        2 => return Err(NO_PASSWORD_IS_SET),
+        3 => log_in(args.bytes(1))?,
+        _ => return Err(CommandError::Syntax),
+    }
+    reply.ok();
+    Ok(())
+}
+
+fn log_in(user: &[u8]) -> Result {
+    if user == DEFAULT_USER.as_bytes() { Ok(()) } else { Err(WRONG_PASSWORD) }
+}
+
+fn reset(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
+    call.session.reset();
+    reply.status("RESET");
     Ok(())
 }

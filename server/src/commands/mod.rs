@@ -1,14 +1,19 @@
 //! The commands that concern connections and the server, and the registry of all commands.
 
+mod clients;
 mod config;
 mod connection;
+mod functions;
+mod info;
+mod introspection;
+mod process;
 
 use std::sync::Arc;
 
 use tutti_core::command::{self, Run};
 use tutti_core::keyspace::Keyspace;
 use tutti_core::resp::{Args, Reply};
-use tutti_core::{Millis, Result};
+use tutti_core::{CommandError, Millis, Result};
 
 use crate::client::{Client, Session};
 use crate::rules::Rules;
@@ -18,10 +23,18 @@ pub type Registry = command::Registry<Action>;
 pub type Spec = command::Spec<Action>;
 type Family = command::Family<Action>;
 
+/// The Redis whose behaviour this server has. Clients choose their features by it.
+const REDIS_VERSION: &str = "8.8.0";
+
 const FAMILIES: &[&Family] = &[
     // One family a line.
+    &clients::FAMILY,
     &config::FAMILY,
     &connection::FAMILY,
+    &functions::FAMILY,
+    &info::FAMILY,
+    &introspection::FAMILY,
+    &process::FAMILY,
 ];
 
 /// How a command runs.
@@ -60,6 +73,18 @@ pub fn registry() -> Registry {
     registry
 }
 
+/// Redis's answer to a subcommand with a number of arguments that its arity cannot rule out.
+fn misused_subcommand(container: &str, args: &Args) -> CommandError {
+    let name = args.bytes(1);
+    CommandError::quoting(&[
+        b"ERR unknown subcommand or wrong number of arguments for '",
+        &name[..name.len().min(128)],
+        b"'. Try ",
+        container.as_bytes(),
+        b" HELP.",
+    ])
+}
+
 /// What the module of every family needs.
 mod prelude {
     pub use tutti_core::command::Arity::*;
@@ -70,5 +95,8 @@ mod prelude {
     pub use tutti_core::{CommandError, Result};
 
     pub use super::Action::{Exclusive, Session};
-    pub(super) use super::{Call, Family};
+    pub(super) use super::{Call, Family, misused_subcommand};
+
+    /// The tips of a command that a cluster client sends to every node.
+    pub const EVERY_NODE: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
 }

@@ -1,0 +1,54 @@
+//! The commands about the process itself: its clock and its end.
+
+use std::time::SystemTime;
+
+use super::prelude::*;
+
+const NOTHING_TO_ABORT: CommandError = CommandError::Fixed("ERR No shutdown in progress.");
+const CANNOT_SAVE: CommandError = CommandError::Fixed("ERR Errors trying to SHUTDOWN. Check logs.");
+
+pub const FAMILY: Family = Family {
+    group: "server",
+    acl: &[],
+    commands: &[
+        Command::new("time", Exactly(1), Session(time))
+            .flags(&[Loading, Stale, Fast])
+            .tips(&["nondeterministic_output"])
+            .docs("2.6.0", "Reads the server's clock, in seconds and microseconds."),
+        Command::new("shutdown", AtLeast(1), Exclusive(shutdown))
+            .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
+            .syntax("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]")
+            .docs("1.0.0", "Ends the server."),
+    ],
+};
+
+fn time(_: &mut Call, _: &Args, reply: &mut Reply) -> Result {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    reply.array(2);
+    reply.bulk_int(now.as_secs());
+    reply.bulk_int(now.subsec_micros());
+    Ok(())
+}
+
+fn shutdown(call: &mut Call, _: &mut Keyspace, args: &Args, _: &mut Reply) -> Result {
+    let options = ["nosave", "save", "now", "force", "abort"];
+    let mut given = options.map(|_| false);
+    for index in 1..args.len() {
+        let option = options.iter().position(|option| args.is(index, option));
+        given[option.ok_or(CommandError::Syntax)?] = true;
+    }
+    let [nosave, save, now, force, abort] = given;
+    if (save && nosave) || (abort && (nosave || save || now || force)) {
+        return Err(CommandError::Syntax);
+    }
+    if abort {
+        return Err(NOTHING_TO_ABORT);
+    }
+    if save {
+        tracing::warn!("SHUTDOWN SAVE cannot save: this server keeps its data in memory only");
+        if !force {
+            return Err(CANNOT_SAVE);
+        }
+    }
+    call.server.shut_down("a client asked for it")
+}
