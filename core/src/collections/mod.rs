@@ -6,5 +6,7 @@ pub mod counted;
 pub mod hyperloglog;
 pub mod list;
 pub mod map;
+pub mod ordered;
 pub mod packed;
 pub mod set;
+pub mod stream;

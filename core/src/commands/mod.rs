@@ -11,6 +11,7 @@ pub mod ranges;
 pub mod sampling;
 pub mod scan;
 mod sets;
+mod streams;
 mod strings;
 
 use crate::collections::set::Set;
@@ -34,6 +35,13 @@ pub const FAMILIES: &[&Family] = &[
     &sets::algebra::FAMILY,
     &lists::ends::FAMILY,
     &lists::middle::FAMILY,
+    &streams::ACKNOWLEDGING,
+    &streams::ADDING,
+    &streams::CLAIMING,
+    &streams::GROUPS,
+    &streams::INFO,
+    &streams::READING,
+    &streams::REMOVING,
     &strings::COUNTERS,
     &strings::INCREX,
     &strings::LCS,

@@ -7,7 +7,7 @@ use super::Keyspace;
 use super::shard::Shard;
 use crate::Millis;
 use crate::event::Event;
-use crate::store::External;
+use crate::store::{External, Kind};
 
 /// The work of one sweep, in units of about two nanoseconds.
 const BUDGET: usize = 100_000;
@@ -59,6 +59,7 @@ impl Shard {
                 let found = self.stores[db].found_at(hash, address);
                 let value = self.stores[db].value(found);
                 value.key().clone_into(&mut key);
+                let kind = value.kind();
                 if value.has_lapsed(now) {
                     self.remove_lapsed(db, found, &key);
                     removing += REMOVAL_COST;
@@ -66,8 +67,11 @@ impl Shard {
                     let limit = if removing < BUDGET { PARTS_PER_VISIT } else { 1 };
                     let lapsed = object.expire(now, limit);
                     removing += lapsed * REMOVAL_COST;
-                    self.stats.expired_fields += lapsed as u64;
-                    if lapsed > 0 {
+                    if kind == Kind::Stream {
+                        // No field lapsed, but a pending entry may be ready for a reader to claim.
+                        self.waiters.key_changed(db, &key);
+                    } else if lapsed > 0 {
+                        self.stats.expired_fields += lapsed as u64;
                         self.changed(db, &key, Event::HExpired);
                     }
                     self.settle_object(db, found, &key);

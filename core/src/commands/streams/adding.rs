@@ -1,0 +1,299 @@
+//! Adding entries, idempotently too, and setting what a stream remembers.
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+
+use super::ids::NewId;
+use super::removing::TrimOptions;
+use super::*;
+use crate::collections::stream::{Fields, NodeLimits};
+
+pub const FAMILY: Family = family(&[
+    Command::new("xadd", AtLeast(5), Run::Keyed(xadd))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .tips(&["nondeterministic_output"])
+        .syntax(
+            "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
+             [(MAXLEN | MINID) [= | ~] threshold [LIMIT count:int]] (* | id) (field value)...",
+        )
+        .docs("5.0.0", "Appends an entry to a stream, and can trim it."),
+    Command::new("xsetid", AtLeast(3), Run::Keyed(xsetid))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key last-id [ENTRIESADDED entries-added:int] [MAXDELETEDID max-deleted-id]")
+        .docs("5.0.0", "Overwrites a stream's last ID and counters."),
+    Command::new("xcfgset", AtLeast(2), Run::Keyed(xcfgset))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key [IDMP-DURATION seconds:int] [IDMP-MAXSIZE count:int]")
+        .docs("8.6.0", "Chooses how long and how many idempotent IDs a stream remembers."),
+    Command::new("xidmprecord", Exactly(5), Run::Keyed(xidmprecord))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key pid iid id")
+        .docs("8.6.2", "Gives an existing entry an idempotent ID."),
+]);
+
+const ZERO_ID: CommandError =
+    CommandError::Fixed("ERR The ID specified in XADD must be greater than 0-0");
+const STALE_ID: CommandError = CommandError::Fixed(
+    "ERR The ID specified in XADD is equal or smaller than the target stream top item",
+);
+const EXHAUSTED: CommandError = CommandError::Fixed(
+    "ERR The stream has exhausted the last possible ID, unable to add more items",
+);
+const IDMP_TWICE: CommandError =
+    CommandError::Fixed("ERR syntax error, IDMP/IDMPAUTO specified multiple times");
+const IDMP_WITH_ID: CommandError =
+    CommandError::Fixed("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs");
+const IDMP_NO_PRODUCER: CommandError =
+    CommandError::Fixed("ERR syntax error, IDMP requires a non-empty producer ID");
+const IDMP_NO_TOKEN: CommandError =
+    CommandError::Fixed("ERR syntax error, IDMP requires a non-empty idempotent ID");
+const IDMPAUTO_NO_PRODUCER: CommandError =
+    CommandError::Fixed("ERR syntax error, IDMPAUTO requires a non-empty producer ID");
+const NO_PRODUCER: CommandError = CommandError::Fixed("ERR producer ID must be non-empty");
+const NO_TOKEN: CommandError = CommandError::Fixed("ERR idempotent ID must be non-empty");
+const NO_SUCH_MESSAGE: CommandError = CommandError::Fixed("ERR No such message in stream");
+const TOKEN_TAKEN: CommandError =
+    CommandError::Fixed("ERR IID already exists for this producer with a different stream ID");
+const NO_PARAMETER: CommandError =
+    CommandError::Fixed("ERR At least one parameter must be specified");
+const NEGATIVE_ADDED: CommandError = CommandError::Fixed("ERR entries_added must be positive");
+const BELOW_GIVEN_DELETED: CommandError = CommandError::Fixed(
+    "ERR The ID specified in XSETID is smaller than the provided max_deleted_entry_id",
+);
+const BELOW_DELETED: CommandError = CommandError::Fixed(
+    "ERR The ID specified in XSETID is smaller than current max_deleted_entry_id",
+);
+const BELOW_TOP: CommandError = CommandError::Fixed(
+    "ERR The ID specified in XSETID is smaller than the target stream top item",
+);
+const ADDED_BELOW_LEN: CommandError = CommandError::Fixed(
+    "ERR The entries_added specified in XSETID is smaller than the target stream length",
+);
+
+/// What `XADD` is told before the fields.
+#[derive(Default)]
+struct AddOptions<'a> {
+    must_exist: bool,
+    producer: Option<&'a [u8]>,
+    /// Without one, a producer's entries are told apart by their fields.
+    token: Option<&'a [u8]>,
+    trim: TrimOptions,
+}
+
+impl<'a> AddOptions<'a> {
+    /// Returns the ID that ends the options, and the index of the first field.
+    #[inline]
+    fn parse(&mut self, args: &Args<'a>) -> Result<(NewId, usize)> {
+        let mut index = 2;
+        while let Some(word) = args.get(index).filter(|&word| word != b"*") {
+            index += if let Some(taken) = self.trim.parse_one(args, index)? {
+                taken
+            } else if args.is(index, "nomkstream") {
+                self.must_exist = true;
+                1
+            } else if args.is(index, "idmpauto") && index + 1 < args.len() {
+                self.set_producer(args.bytes(index + 1), IDMPAUTO_NO_PRODUCER)?;
+                2
+            } else if args.is(index, "idmp") && index + 2 < args.len() {
+                self.set_producer(args.bytes(index + 1), IDMP_NO_PRODUCER)?;
+                self.token = Some(non_empty(args.bytes(index + 2), IDMP_NO_TOKEN)?);
+                3
+            } else {
+                let id = NewId::parse(word)?;
+                return if self.producer.is_some() {
+                    Err(IDMP_WITH_ID)
+                } else {
+                    Ok((id, index + 1))
+                };
+            };
+        }
+        Ok((NewId::Auto, index + 1))
+    }
+
+    fn set_producer(&mut self, name: &'a [u8], if_empty: CommandError) -> Result {
+        if self.producer.is_some() {
+            return Err(IDMP_TWICE);
+        }
+        self.producer = Some(non_empty(name, if_empty)?);
+        Ok(())
+    }
+}
+
+fn non_empty(text: &[u8], error: CommandError) -> Result<&[u8]> {
+    if text.is_empty() { Err(error) } else { Ok(text) }
+}
+
+fn xadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let (settings, now) = (db.settings(), db.now());
+    let mut options = AddOptions::default();
+    let (new_id, first_field) = options.parse(args)?;
+    let trim = options.trim.finish(settings)?;
+    let words = args.len().saturating_sub(first_field);
+    if words == 0 || words % 2 == 1 {
+        return Err(CommandError::WrongArity("xadd"));
+    }
+    if new_id == NewId::Exactly(Id::ZERO) {
+        return Err(ZERO_ID);
+    }
+    let fields = (0..words / 2)
+        .map(|pair| first_field + 2 * pair)
+        .map(|name| (args.bytes(name), args.bytes(name + 1)));
+
+    let mut entry = db.edit(args.bytes(1), Kind::Stream, Event::XAdd)?;
+    if !entry.exists() && !options.must_exist {
+        create_stream(&mut entry, settings);
+    }
+    let Some(stream) = entry.object_mut::<Stream>() else {
+        reply.null();
+        return Ok(());
+    };
+    let digest;
+    let message = match (options.producer, options.token) {
+        (Some(producer), None) => {
+            digest = digest_of(fields.clone());
+            Some((producer, &digest[..]))
+        }
+        (producer, token) => producer.zip(token),
+    };
+    if let Some((producer, token)) = message
+        && let Some(producers) = &mut stream.producers
+        && let Some(id) = producers.find(producer, token)
+    {
+        producers.duplicates += 1;
+        reply.bulk(id.text());
+        entry.unchanged();
+        entry.also(Event::Unannounced);
+        return Ok(());
+    }
+    let id = match choose_id(new_id, stream.log.last_id, now) {
+        Ok(id) => id,
+        Err(error) => {
+            entry.unchanged();
+            return Err(error);
+        }
+    };
+    let (bytes, entries) = (settings.stream_node_max_bytes, settings.stream_node_max_entries);
+    stream.log.append(id, fields, NodeLimits { bytes, entries });
+    if let Some((producer, token)) = message {
+        stream.producers.get_or_insert_default().record(producer, token, id, stream.retention);
+    }
+    if trim.is_some_and(|(trim, references)| stream.trim(trim, references) > 0) {
+        entry.also(Event::XTrim);
+    }
+    reply.bulk(id.text());
+    Ok(())
+}
+
+#[inline]
+fn choose_id(new_id: NewId, last: Id, now: Millis) -> Result<Id> {
+    let Some(least) = last.next() else { return Err(EXHAUSTED) };
+    match new_id {
+        NewId::Auto => Ok(least.max(Id { ms: now as u64, seq: 0 })),
+        NewId::Within(ms) if ms >= least.ms => Ok(least.max(Id { ms, seq: 0 })),
+        NewId::Exactly(id) if id >= least => Ok(id),
+        _ => Err(STALE_ID),
+    }
+}
+
+/// The token of `IDMPAUTO`. It is a sum, because the order of the fields must not matter.
+fn digest_of<'a>(fields: impl Fields<'a>) -> [u8; 16] {
+    let hashes = fields.map(|(name, value)| xxh3_128_with_seed(value, xxh3_64(name)));
+    hashes.fold(0, u128::wrapping_add).to_le_bytes()
+}
+
+fn xsetid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let id = ids::exact(args.bytes(2))?;
+    let (mut added, mut max_deleted) = (None, Id::ZERO);
+    for index in (3..args.len()).step_by(2) {
+        let value = args.get(index + 1).ok_or(CommandError::Syntax)?;
+        if args.is(index, "entriesadded") {
+            added = Some(u64::try_from(args.int(index + 1)?).or(Err(NEGATIVE_ADDED))?);
+        } else if args.is(index, "maxdeletedid") {
+            max_deleted = ids::exact(value)?;
+            if id < max_deleted {
+                return Err(BELOW_GIVEN_DELETED);
+            }
+        } else {
+            return Err(CommandError::Syntax);
+        }
+    }
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let log = &mut stream.ok_or(CommandError::NoSuchKey)?.log;
+        if id < log.max_deleted_id {
+            return Err(BELOW_DELETED);
+        }
+        if log.last().is_some_and(|top| id < top.id) {
+            return Err(BELOW_TOP);
+        }
+        if added.is_some_and(|added| added < log.len() as u64) {
+            return Err(ADDED_BELOW_LEN);
+        }
+        (log.last_id, log.entries_added) = (id, added.unwrap_or(log.entries_added));
+        if max_deleted != Id::ZERO {
+            log.max_deleted_id = max_deleted;
+        }
+        reply.ok();
+        Ok(Outcome::Changed(Event::XSetId))
+    })
+}
+
+fn xcfgset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let stream = stream.ok_or(CommandError::NoSuchKey)?;
+        let retention = parse_retention(args, stream.retention)?;
+        let is_changed = std::mem::replace(&mut stream.retention, retention) != retention;
+        if is_changed && let Some(producers) = &mut stream.producers {
+            producers.clear();
+        }
+        reply.ok();
+        Ok(Outcome::quiet(is_changed))
+    })
+}
+
+fn parse_retention(args: &Args, old: Retention) -> Result<Retention> {
+    if args.len() == 2 {
+        return Err(NO_PARAMETER);
+    }
+    let (mut seconds, mut tokens) = (None, None);
+    for index in (2..args.len()).step_by(2) {
+        let mut parameters = [
+            ("IDMP-DURATION", &mut seconds, 86_400, "seconds"),
+            ("IDMP-MAXSIZE", &mut tokens, 10_000, "entries"),
+        ]
+        .into_iter();
+        let named = parameters.find(|(name, ..)| args.is(index, name) && index + 1 < args.len());
+        let (name, parameter, max, unit) = named.ok_or(CommandError::Syntax)?;
+        let complain = |complaint| Err(CommandError::formatted(format!("ERR {name} {complaint}")));
+        if parameter.is_some() {
+            return complain("specified multiple times".into());
+        }
+        let value = args.int(index + 1)?;
+        if !(1..=max).contains(&value) {
+            return complain(format!("must be between 1 and {max} {unit}"));
+        }
+        *parameter = Some(value as u32);
+    }
+    Ok(Retention { seconds: seconds.unwrap_or(old.seconds), tokens: tokens.unwrap_or(old.tokens) })
+}
+
+fn xidmprecord(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let id = ids::exact(args.bytes(4))?;
+    let producer = non_empty(args.bytes(2), NO_PRODUCER)?;
+    let token = non_empty(args.bytes(3), NO_TOKEN)?;
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let stream = stream.ok_or(CommandError::NoSuchKey)?;
+        stream.log.get(id).ok_or(NO_SUCH_MESSAGE)?;
+        let producers = stream.producers.get_or_insert_default();
+        let known = producers.find(producer, token);
+        match known {
+            None => producers.record(producer, token, id, stream.retention),
+            Some(known) if known != id => return Err(TOKEN_TAKEN),
+            Some(_) => {}
+        }
+        reply.ok();
+        Ok(Outcome::quiet(known.is_none()))
+    })
+}

@@ -1,0 +1,211 @@
+//! Removing entries, by age or by ID.
+
+use std::ops::Range;
+
+use super::*;
+use crate::collections::stream::{Deletion, References, Threshold, Trim};
+use crate::commands::pops::at_least;
+
+pub const FAMILY: Family = family(&[
+    Command::new("xtrim", AtLeast(4), Run::Keyed(xtrim))
+        .flags(&[Write])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .tips(&["nondeterministic_output"])
+        .syntax(
+            "key (MAXLEN | MINID) [= | ~] threshold [LIMIT count:int] [KEEPREF | DELREF | ACKED]",
+        )
+        .docs("5.0.0", "Removes a stream's oldest entries."),
+    Command::new("xdel", AtLeast(3), Run::Keyed(xdel))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key id...")
+        .docs("5.0.0", "Removes entries by their IDs."),
+    Command::new("xdelex", AtLeast(5), Run::Keyed(xdelex))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key [KEEPREF | DELREF | ACKED] IDS numids:int id...")
+        .docs("8.2.0", "Removes entries by their IDs, minding the groups that still need them."),
+    Command::new("xackdel", AtLeast(6), Run::Keyed(xackdel))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Update, Delete])])
+        .syntax("key group [KEEPREF | DELREF | ACKED] IDS numids:int id...")
+        .docs("8.2.0", "Takes entries off a group's pending list, and out of the stream."),
+]);
+
+const TWO_THRESHOLDS: CommandError = CommandError::Fixed(
+    "ERR syntax error, MAXLEN and MINID options at the same time are not compatible",
+);
+const NEGATIVE_MAXLEN: CommandError = CommandError::Fixed("ERR The MAXLEN argument must be >= 0.");
+const NEGATIVE_LIMIT: CommandError = CommandError::Fixed("ERR The LIMIT argument must be >= 0.");
+const LIMIT_ALONE: CommandError = CommandError::Fixed(
+    "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
+);
+const LIMIT_ON_EXACT: CommandError =
+    CommandError::Fixed("ERR syntax error, LIMIT cannot be used without the special ~ option");
+const NO_THRESHOLD: CommandError =
+    CommandError::Fixed("ERR syntax error, XTRIM must be called with a trimming strategy");
+const BAD_ID_COUNT: CommandError =
+    CommandError::Fixed("ERR Number of IDs must be a positive integer");
+const TOO_FEW_IDS: CommandError =
+    CommandError::Fixed("ERR The `numids` parameter must match the number of arguments");
+const NO_IDS: CommandError = CommandError::Fixed("ERR IDS option is required");
+
+/// The options that `XTRIM` and `XADD` share.
+#[derive(Default)]
+pub struct TrimOptions {
+    threshold: Option<Threshold>,
+    is_approximate: bool,
+    limit: Option<i64>,
+    references: Option<References>,
+}
+
+impl TrimOptions {
+    /// Takes the option at `index` if it is one of these, and returns how many arguments it has.
+    #[inline]
+    pub fn parse_one(&mut self, args: &Args, index: usize) -> Result<Option<usize>> {
+        let (following, is_max_len) = (args.len() - index - 1, args.is(index, "maxlen"));
+        if following > 0 && (is_max_len || args.is(index, "minid")) {
+            if self.threshold.is_some() {
+                return Err(TWO_THRESHOLDS);
+            }
+            let sign = Some(args.bytes(index + 1)).filter(|_| following > 1);
+            self.is_approximate = matches!(sign, Some(b"~"));
+            let taken = if matches!(sign, Some(b"~" | b"=")) { 3 } else { 2 };
+            let value = index + taken - 1;
+            self.threshold = Some(if is_max_len {
+                Threshold::MaxLen(args.int(value)?.try_into().or(Err(NEGATIVE_MAXLEN))?)
+            } else {
+                Threshold::MinId(ids::exact(args.bytes(value))?)
+            });
+            Ok(Some(taken))
+        } else if following > 0 && args.is(index, "limit") {
+            self.limit = Some(args.int(index + 1)?);
+            if self.limit < Some(0) { Err(NEGATIVE_LIMIT) } else { Ok(Some(2)) }
+        } else {
+            Ok(parse_references(args, index, &mut self.references).then_some(1))
+        }
+    }
+
+    #[inline]
+    pub fn finish(&self, settings: &Settings) -> Result<Option<(Trim, References)>> {
+        let Some(threshold) = self.threshold else {
+            return if self.limit > Some(0) { Err(LIMIT_ALONE) } else { Ok(None) };
+        };
+        let limit = match (self.is_approximate, self.limit, settings.stream_node_max_entries) {
+            (false, Some(_), _) => return Err(LIMIT_ON_EXACT),
+            (false, None, _) => usize::MAX,
+            (true, Some(limit), _) => limit_of(limit),
+            // A hundred nodes, so that one command cannot take long.
+            (true, None, 0) => 100 * 100,
+            (true, None, node_entries) => 100 * node_entries.min(10_000),
+        };
+        let trim = Trim { threshold, is_approximate: self.is_approximate, limit };
+        Ok(Some((trim, self.references.unwrap_or_default())))
+    }
+}
+
+/// Takes the argument at `index` if it is the first to say what happens to references.
+fn parse_references(args: &Args, index: usize, chosen: &mut Option<References>) -> bool {
+    let words = [
+        ("keepref", References::Keep),
+        ("delref", References::Delete),
+        ("acked", References::Respect),
+    ];
+    if chosen.is_some() {
+        return false;
+    }
+    *chosen = words.into_iter().find(|(word, _)| args.is(index, word)).map(|(_, choice)| choice);
+    chosen.is_some()
+}
+
+fn xtrim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let (mut options, mut index) = (TrimOptions::default(), 2);
+    while index < args.len() {
+        index += options.parse_one(args, index)?.ok_or(CommandError::Syntax)?;
+    }
+    let (trim, references) = options.finish(db.settings())?.ok_or(NO_THRESHOLD)?;
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let removed = stream.map_or(0, |stream| stream.trim(trim, references));
+        reply.count(removed);
+        Ok(Outcome::of(removed > 0, Event::XTrim))
+    })
+}
+
+fn xdel(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let deleted = match stream {
+            Some(stream) => {
+                ids::list(args, 2..args.len())?.filter(|&id| stream.log.delete(id)).count()
+            }
+            None => 0,
+        };
+        reply.count(deleted);
+        Ok(Outcome::of(deleted > 0, Event::XDel))
+    })
+}
+
+/// Parses `[KEEPREF | DELREF | ACKED] IDS numids id...`, in any order, into the indexes of the IDs.
+fn parse_deletion(args: &Args, mut index: usize) -> Result<(References, Range<usize>)> {
+    let (mut references, mut indexes) = (None, None);
+    while index < args.len() {
+        if parse_references(args, index, &mut references) {
+            index += 1;
+        } else if args.is(index, "ids") && index + 1 < args.len() {
+            let first = index + 2;
+            index = first + at_least(args, index + 1, 1, BAD_ID_COUNT)?;
+            indexes = Some(first..index);
+        } else {
+            return Err(CommandError::Syntax);
+        }
+    }
+    if index > args.len() {
+        return Err(TOO_FEW_IDS);
+    }
+    Ok((references.unwrap_or_default(), indexes.ok_or(NO_IDS)?))
+}
+
+fn reply_all_missing(reply: &mut Reply, indexes: Range<usize>) -> Result<Outcome> {
+    indexes.for_each(|_| reply.int(Deletion::Missing as i64));
+    Ok(Outcome::Unchanged)
+}
+
+fn xdelex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    change_stream(hold(db, args.bytes(1))?, |stream| {
+        let (references, indexes) = parse_deletion(args, 2)?;
+        reply.array(indexes.len());
+        let Some(stream) = stream else { return reply_all_missing(reply, indexes) };
+        let (old_len, mut released) = (stream.log.len(), false);
+        for id in ids::list(args, indexes)? {
+            released |= references == References::Delete && stream.is_pending(id);
+            reply.int(stream.delete(id, references) as i64);
+        }
+        Ok(deletion_outcome(stream.log.len() < old_len, released))
+    })
+}
+
+fn xackdel(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let name = args.bytes(2);
+    change_stream(hold_counted(db, args.bytes(1))?, |stream| {
+        let (references, indexes) = parse_deletion(args, 3)?;
+        reply.array(indexes.len());
+        let Some(stream) = stream.filter(|stream| stream.groups.get(name).is_some()) else {
+            return reply_all_missing(reply, indexes);
+        };
+        let (old_len, mut released) = (stream.log.len(), false);
+        for id in ids::list(args, indexes)? {
+            let was_pending =
+                stream.groups.get_mut(name).is_some_and(|group| group.acknowledge(id));
+            released |= was_pending;
+            reply.int(match was_pending.then(|| stream.delete(id, references)) {
+                None => Deletion::Missing,
+                Some(Deletion::StillNeeded) => Deletion::StillNeeded,
+                Some(Deletion::Done | Deletion::Missing) => Deletion::Done,
+            } as i64);
+        }
+        Ok(deletion_outcome(stream.log.len() < old_len, released))
+    })
+}
+
+fn deletion_outcome(deleted_entries: bool, released_pending: bool) -> Outcome {
+    if deleted_entries { Outcome::Changed(Event::XDel) } else { Outcome::quiet(released_pending) }
+}
