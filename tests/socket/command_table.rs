@@ -25,6 +25,7 @@ const FIXTURES: &[&str] = &[
     "SADD ints 1 2",
     "SADD set a b",
     "SADD large-set a b c 1 2",
+    "PFADD hyperloglog a b",
     "BF.ADD bloom a",
 ];
 
