@@ -144,7 +144,9 @@ mod against_redis {
         let Value::Array(info) = &info.items()[0] else { return Vec::new() };
         let mut declaration: Vec<_> = info[..SUBCOMMANDS].iter().map(without_notes).collect();
         let docs = client.call(&["COMMAND", "DOCS", name]);
-        let is_fact = |entry: &&[Value]| ["since", "group"].contains(&&*entry[0].text());
+        // A `HELP` has no declaration of its own, and takes its container's version.
+        let facts = if name.ends_with("|help") { &["group"][..] } else { &["since", "group"] };
+        let is_fact = |entry: &&[Value]| facts.contains(&&*entry[0].text());
         declaration.extend(docs.items()[1].items().chunks(2).filter(is_fact).flatten().cloned());
         declaration
     }
