@@ -45,6 +45,8 @@ pub struct Session {
     pub protocol: Protocol,
     pub touch: Touch,
     pub replies: Replies,
+    /// `CLIENT NO-EVICT` asked that it be kept when memory runs short.
+    pub is_spared: bool,
     /// Nothing more is read, and the connection closes once its replies are sent.
     pub is_quitting: bool,
     pub name: Vec<u8>,
@@ -120,6 +122,7 @@ impl Session {
             protocol: Protocol::Resp2,
             touch: Touch::Yes,
             replies: Replies::On,
+            is_spared: false,
             is_quitting: false,
             name: Vec::new(),
             library_name: Vec::new(),
@@ -133,6 +136,8 @@ impl Session {
     /// Undoes what the connection chose. What is known about it stays.
     pub fn reset(&mut self) {
         *self = Self {
+            // A skip that was asked for takes the reply of `RESET` too.
+            replies: if self.replies == Replies::Off { Replies::On } else { self.replies },
             library_name: std::mem::take(&mut self.library_name),
             library_version: std::mem::take(&mut self.library_version),
             last_command: self.last_command,

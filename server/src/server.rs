@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use dashmap::DashMap;
 use tutti_core::Millis;
@@ -19,8 +19,12 @@ use crate::engine::Engine;
 use crate::process;
 use crate::rules::Rules;
 
+pub fn since_epoch() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 pub fn now() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as Millis)
+    since_epoch().as_millis() as Millis
 }
 
 /// What one thread has for a connection of another.

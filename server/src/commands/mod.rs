@@ -3,6 +3,7 @@
 mod clients;
 mod config;
 mod connection;
+mod debug;
 mod functions;
 mod info;
 mod introspection;
@@ -31,6 +32,7 @@ const FAMILIES: &[&Family] = &[
     &clients::FAMILY,
     &config::FAMILY,
     &connection::FAMILY,
+    &debug::FAMILY,
     &functions::FAMILY,
     &info::FAMILY,
     &introspection::FAMILY,

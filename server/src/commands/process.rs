@@ -1,8 +1,7 @@
 //! The commands about the process itself: its clock and its end.
 
-use std::time::SystemTime;
-
 use super::prelude::*;
+use crate::server::since_epoch;
 
 const NOTHING_TO_ABORT: CommandError = CommandError::Fixed("ERR No shutdown in progress.");
 const CANNOT_SAVE: CommandError = CommandError::Fixed("ERR Errors trying to SHUTDOWN. Check logs.");
@@ -23,7 +22,7 @@ pub const FAMILY: Family = Family {
 };
 
 fn time(_: &mut Call, _: &Args, reply: &mut Reply) -> Result {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let now = since_epoch();
     reply.array(2);
     reply.bulk_int(now.as_secs());
     reply.bulk_int(now.subsec_micros());

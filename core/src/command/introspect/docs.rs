@@ -15,15 +15,26 @@ pub fn docs<R: Copy>(registry: &Registry<R>, args: &Args, reply: &mut Reply) -> 
 /// The `HELP` of whichever container `args` starts with.
 pub fn help<R: Copy>(registry: &Registry<R>, args: &Args, reply: &mut Reply) -> Result {
     let container = registry.get(args.bytes(0)).expect("HELP is a subcommand of a known command");
-    let name = container.meta.name.to_ascii_uppercase();
-    reply.array(1 + 2 * container.subcommands.len());
-    reply.status(format!("{name} <subcommand> [<argument> ...], where the subcommand is one of:"));
-    for spec in &container.subcommands {
+    let entries = container.subcommands.iter().map(|spec| {
         let name = spec.short_name().to_ascii_uppercase();
-        reply.status(format!("{name} {}", without_types(spec.meta.syntax)).trim_end());
-        reply.status(format!("    {}", spec.meta.summary));
-    }
+        (format!("{name} {}", without_types(spec.meta.syntax)), spec.meta.summary)
+    });
+    help_text(&container.meta.name.to_ascii_uppercase(), entries, reply);
     Ok(())
+}
+
+/// A `HELP` reply, from the usage and the summary of each subcommand.
+pub fn help_text(
+    name: &str,
+    entries: impl ExactSizeIterator<Item = (String, &'static str)>,
+    reply: &mut Reply,
+) {
+    reply.array(1 + 2 * entries.len());
+    reply.status(format!("{name} <subcommand> [<argument> ...], where the subcommand is one of:"));
+    for (usage, summary) in entries {
+        reply.status(usage.trim_end());
+        reply.status(format!("    {summary}"));
+    }
 }
 
 fn without_types(syntax: &str) -> String {

@@ -1,14 +1,70 @@
 //! The subcommands of `CLIENT` that reach other connections. They are exclusive, so nobody routes
 //! meanwhile and every session but the caller's can be locked.
 
-use crate::client::client_of;
+use std::net::Shutdown;
+use std::sync::Arc;
+
+use super::listing::{self, address, age_seconds, local_address};
+use super::switch;
+use crate::client::{Client, ClientId, client_of};
+use crate::commands::connection::DEFAULT_USER;
 use crate::commands::prelude::*;
 use crate::server::Message;
 
+const NO_SUCH_CLIENT: CommandError = CommandError::Fixed("ERR No such client");
+const NOT_AN_ID: CommandError = CommandError::Fixed("ERR Invalid client ID");
+const ID_NOT_POSITIVE: CommandError = CommandError::Fixed("ERR client-id should be greater than 0");
+const NOT_AN_AGE: CommandError =
+    CommandError::Fixed("ERR maxage is not an integer or out of range");
+const AGE_NOT_POSITIVE: CommandError = CommandError::Fixed("ERR maxage should be greater than 0");
 const UNKNOWN_REASON: CommandError =
     CommandError::Fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
 const UNBLOCKED: CommandError =
     CommandError::Fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK");
+
+pub fn list(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let clients = match args.len() {
+        2 => Filter::default().select(call),
+        4 if args.is(2, "type") => {
+            Filter { wants_other_type: !is_normal_type(args, 3)?, ..Filter::default() }.select(call)
+        }
+        4.. if args.is(2, "id") => {
+            let ids = (3..args.len()).map(|index| args.int(index).or(Err(NOT_AN_ID)));
+            let ids = ids.collect::<Result<Vec<_>>>()?;
+            ids.into_iter().filter_map(|id| find(call, id)).collect()
+        }
+        _ => return Err(CommandError::Syntax),
+    };
+    reply.text(clients.iter().map(|client| listing::line(call, client)).collect::<String>());
+    Ok(())
+}
+
+pub fn kill(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let victims;
+    if args.len() == 3 {
+        victims = Filter { address: Some(args.bytes(2)), ..Filter::default() }.select(call);
+        if victims.is_empty() {
+            return Err(NO_SUCH_CLIENT);
+        }
+        reply.ok();
+    } else {
+        victims = Filter::parse(args)?.select(call);
+        reply.count(victims.len());
+    }
+    for victim in victims {
+        if victim.id == call.client.id {
+            call.session.is_quitting = true;
+            continue;
+        }
+        // Its worker closes it some time after this step. From this step on it must not be listed,
+        // read from, or served an element that it was blocked for.
+        call.server.clients.remove(&victim.id);
+        // This fails if the peer reset the connection, which ends it just as well.
+        let _ = victim.socket.shutdown(Shutdown::Both);
+        call.server.engine.send(victim.worker, Message::Close(victim.id));
+    }
+    Ok(())
+}
 
 pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let is_error = match args.len() {
@@ -33,4 +89,81 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
         call.server.engine.send(client.worker, Message::Served(client.id, last_word.rope));
     }
     Ok(())
+}
+
+fn find(call: &Call, id: i64) -> Option<Arc<Client>> {
+    Some(call.server.clients.get(&ClientId::try_from(id).ok()?)?.clone())
+}
+
+/// Whether the argument names the type that every connection has, rather than another of Redis's.
+fn is_normal_type(args: &Args, index: usize) -> Result<bool> {
+    let types = ["normal", "master", "replica", "slave", "pubsub"];
+    match types.iter().position(|name| args.is(index, name)) {
+        Some(position) => Ok(position == 0),
+        None => {
+            Err(CommandError::quoting(&[b"ERR Unknown client type '", args.bytes(index), b"'"]))
+        }
+    }
+}
+
+/// The default lets every connection pass.
+#[derive(Default)]
+struct Filter<'a> {
+    id: Option<i64>,
+    address: Option<&'a [u8]>,
+    local_address: Option<&'a [u8]>,
+    min_age_seconds: i64,
+    wants_other_type: bool,
+    skips_caller: bool,
+}
+
+impl<'a> Filter<'a> {
+    /// Reads the pairs of `CLIENT KILL`. Of a repeated filter, the last counts.
+    fn parse(args: &Args<'a>) -> Result<Self> {
+        let mut filter = Self { skips_caller: true, ..Self::default() };
+        for index in (3..=args.len()).step_by(2) {
+            let value = args.get(index).ok_or(CommandError::Syntax)?;
+            let is = |name| args.is(index - 1, name);
+            if is("id") {
+                filter.id = Some(args.int(index).ok().filter(|&id| id > 0).ok_or(ID_NOT_POSITIVE)?);
+            } else if is("maxage") {
+                filter.min_age_seconds = args.int(index).or(Err(NOT_AN_AGE))?;
+                if filter.min_age_seconds <= 0 {
+                    return Err(AGE_NOT_POSITIVE);
+                }
+            } else if is("type") {
+                filter.wants_other_type = !is_normal_type(args, index)?;
+            } else if is("addr") {
+                filter.address = Some(value);
+            } else if is("laddr") {
+                filter.local_address = Some(value);
+            } else if is("skipme") {
+                filter.skips_caller = switch(args, index, ["yes", "no"])?;
+            } else if !is("user") {
+                return Err(CommandError::Syntax);
+            } else if value != DEFAULT_USER.as_bytes() {
+                return Err(CommandError::quoting(&[b"ERR No such user '", value, b"'"]));
+            }
+        }
+        Ok(filter)
+    }
+
+    /// The connections that pass, oldest first.
+    fn select(&self, call: &Call) -> Vec<Arc<Client>> {
+        let mut clients: Vec<_> = match self.id {
+            _ if self.wants_other_type => Vec::new(),
+            Some(id) => find(call, id).into_iter().collect(),
+            None => call.server.clients.iter().map(|client| client.clone()).collect(),
+        };
+        clients.retain(|client| {
+            !(self.skips_caller && client.id == call.client.id)
+                && age_seconds(call, client) >= self.min_age_seconds
+                && self.address.is_none_or(|wanted| wanted == address(client).as_bytes())
+                && self
+                    .local_address
+                    .is_none_or(|wanted| wanted == local_address(client).as_bytes())
+        });
+        clients.sort_unstable_by_key(|client| client.id);
+        clients
+    }
 }

@@ -2,14 +2,17 @@
 //!
 //! Invariant: every value is true. A field of Redis's that nothing here measures is left out.
 
+mod resources;
+
 use std::fmt::{Display, Write as _};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tutti_core::keyspace::ShardStats;
+use tutti_core::keyspace::{Shard, ShardStats};
 
 use super::REDIS_VERSION;
 use super::prelude::*;
-use crate::server::WorkerStats;
+use crate::server::{WorkerStats, since_epoch};
 
 pub const FAMILY: Family = Family {
     group: "server",
@@ -26,8 +29,12 @@ type Section = fn(&Call, &Keyspace, &mut Report);
 const SECTIONS: &[(&str, Section)] = &[
     ("Server", server),
     ("Clients", clients),
+    ("Memory", resources::memory),
+    ("Persistence", persistence),
     ("Stats", stats),
     ("Replication", replication),
+    ("CPU", resources::cpu),
+    ("Modules", |_, _, _| {}),
     ("Cluster", cluster),
     ("Shards", shards),
     ("Keyspace", keyspace),
@@ -44,6 +51,11 @@ impl Report {
 
     fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
+    }
+
+    fn path(&mut self, name: &str, path: Option<&Path>) {
+        let text = path.map(Path::to_string_lossy).unwrap_or_default();
+        self.field(name, text.replace(['\r', '\n'], " "));
     }
 }
 
@@ -65,12 +77,18 @@ fn server(call: &Call, _: &Keyspace, report: &mut Report) {
     report.field("redis_version", REDIS_VERSION);
     report.field("tutti_version", env!("CARGO_PKG_VERSION"));
     report.field("redis_mode", "standalone");
+    let system = rustix::system::uname();
+    let os = [system.sysname(), system.release(), system.machine()];
+    report.field("os", os.map(|word| word.to_string_lossy()).join(" "));
     report.field("arch_bits", usize::BITS);
     report.field("process_id", std::process::id());
     report.field("run_id", &server.run_id);
     report.field("tcp_port", config.port);
+    report.field("server_time_usec", since_epoch().as_micros());
     report.field("uptime_in_seconds", uptime_seconds);
     report.field("uptime_in_days", uptime_seconds / (24 * 60 * 60));
+    report.path("executable", std::env::current_exe().ok().as_deref());
+    report.path("config_file", config.file.as_deref());
     report.field("io_driver", server.io_driver);
     report.field("shards", config.shards);
 }
@@ -81,6 +99,19 @@ fn clients(call: &Call, _: &Keyspace, report: &mut Report) {
     report.field("connected_clients", clients.len());
     report.field("maxclients", call.rules.config.maxclients);
     report.field("blocked_clients", blocked);
+}
+
+/// Nothing is ever saved or loaded.
+fn persistence(_: &Call, db: &Keyspace, report: &mut Report) {
+    report.field("loading", 0);
+    report.field("async_loading", 0);
+    report.field("rdb_changes_since_last_save", db.shards().map(Shard::changes).sum::<u64>());
+    report.field("rdb_bgsave_in_progress", 0);
+    report.field("rdb_saves", 0);
+    report.field("aof_enabled", 0);
+    report.field("aof_rewrite_in_progress", 0);
+    report.field("aof_rewrite_scheduled", 0);
+    report.field("aof_rewrites", 0);
 }
 
 fn stats(call: &Call, db: &Keyspace, report: &mut Report) {
@@ -99,6 +130,7 @@ fn stats(call: &Call, db: &Keyspace, report: &mut Report) {
     report.field("expired_subkeys", of_shards(|shard| shard.expired_fields));
     report.field("expired_keys", of_shards(|shard| shard.expired_keys));
     report.field("evicted_keys", 0);
+    report.field("evicted_clients", 0);
     report.field("keyspace_hits", of_shards(|shard| shard.hits));
     report.field("keyspace_misses", of_shards(|shard| shard.misses));
     report.field(

@@ -1,0 +1,85 @@
+//! A connection's line in `CLIENT LIST` and `CLIENT INFO`.
+//!
+//! Clients parse it, so it has all of Redis's fields in Redis's order. Those that measure what a
+//! connection does not own here are zero: arguments lie in the batch, and there is no fixed reply
+//! buffer. Unsent replies count as one entry of the reply list, all charged to the connection.
+
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tutti_core::keyspace::Touch;
+
+use crate::client::{Client, Session, Traffic};
+use crate::commands::Call;
+use crate::commands::connection::DEFAULT_USER;
+
+pub fn line(call: &Call, client: &Client) -> String {
+    if client.id == call.client.id {
+        return describe(call, client, call.session, 0);
+    }
+    let session = client.session();
+    describe(call, client, &session, (call.now - session.last_command_at).max(0) / 1000)
+}
+
+pub fn age_seconds(call: &Call, client: &Client) -> i64 {
+    (call.now - client.connected_at).max(0) / 1000
+}
+
+pub fn address(client: &Client) -> String {
+    client.peer.map_or_else(|| local_address(client), |peer| peer.to_string())
+}
+
+pub fn local_address(client: &Client) -> String {
+    let local = client.socket.local_addr().ok().and_then(|local| match local.as_pathname() {
+        Some(path) => Some(format!("{}:0", path.display()).replace(['\r', '\n'], " ")),
+        None => Some(local.as_socket()?.to_string()),
+    });
+    local.unwrap_or_else(|| "?:0".into())
+}
+
+fn describe(call: &Call, client: &Client, session: &Session, idle: i64) -> String {
+    let Client { id, worker, socket, traffic, .. } = client;
+    let Traffic { bytes_in, bytes_out, reads, buffered_bytes, buffer_capacity, unsent_bytes } =
+        traffic;
+    let [bytes_in, bytes_out, reads, buffered, capacity, unsent] =
+        [bytes_in, bytes_out, reads, buffered_bytes, buffer_capacity, unsent_bytes]
+            .map(|number| number.load(Relaxed));
+    let [name, library_name, library_version] =
+        [&session.name, &session.library_name, &session.library_version]
+            .map(|label| String::from_utf8_lossy(label));
+    format!(
+        "id={id} addr={address} laddr={local_address} fd={fd} name={name} age={age} idle={idle} \
+         flags={flags} db={db} sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf={buffered} \
+         qbuf-free={free} argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll={entries} omem={unsent} \
+         omem-shared=0 omem-unshared={unsent} tot-mem={memory} events={events} cmd={command} \
+         user={DEFAULT_USER} redir=-1 resp={protocol} lib-name={library_name} \
+         lib-ver={library_version} io-thread={worker} tot-net-in={bytes_in} \
+         tot-net-out={bytes_out} tot-cmds={commands} read-events={reads} \
+         avg-pipeline-len-sum={commands} avg-pipeline-len-cnt={reads}\n",
+        address = address(client),
+        local_address = local_address(client),
+        fd = socket.as_raw_fd(),
+        age = age_seconds(call, client),
+        flags = flags(client, session),
+        db = session.db.index(),
+        free = capacity.saturating_sub(buffered),
+        entries = u8::from(unsent > 0),
+        memory = size_of::<Client>() as u64 + capacity.max(buffered) + unsent,
+        events = if unsent > 0 { "rw" } else { "r" },
+        command = session.last_command.unwrap_or("NULL"),
+        protocol = session.protocol as u8,
+        commands = session.commands,
+    )
+}
+
+fn flags(client: &Client, session: &Session) -> String {
+    let letters = [
+        (client.is_blocked.load(Relaxed), 'b'),
+        (session.is_quitting, 'c'),
+        (client.peer.is_none(), 'U'),
+        (session.is_spared, 'e'),
+        (session.touch == Touch::No, 'T'),
+    ];
+    let set: String = letters.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect();
+    if set.is_empty() { "N".into() } else { set }
+}
