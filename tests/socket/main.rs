@@ -1,6 +1,7 @@
 //! Tests that talk to the server's binary through a real socket. `docs/testing.md` is the guide.
 
 mod atomicity;
+mod blocking;
 mod command_table;
 #[cfg(feature = "reference")]
 mod differential;

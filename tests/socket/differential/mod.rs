@@ -19,7 +19,9 @@ use crate::harness::words::Quoted;
 use crate::harness::{Client, Program, Server, Value, encode, selected};
 
 mod bitmaps;
+mod hyperloglog;
 mod keys;
+mod lists;
 mod strings;
 
 /// Every family, one to a line.
@@ -27,6 +29,8 @@ mod strings;
 const FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
     &keys::FAMILY,
+    &lists::FAMILY,
+    &hyperloglog::FAMILY,
     &strings::FAMILY,
 ];
 
@@ -55,6 +59,8 @@ const BACKGROUND: Family = Family {
 const COMMANDS_PER_ROUND: usize = 500;
 const DEFAULT_COMMANDS_PER_FAMILY: usize = 10_000;
 const SHOWN_COMMANDS: usize = 40;
+/// An idle Redis notices a time-out only at its next tick.
+const PROMPT_TIMEOUTS: &[&str] = &["--hz", "500"];
 
 #[test]
 fn tutti_answers_as_redis_does() {
@@ -66,7 +72,7 @@ fn tutti_answers_as_redis_does() {
     let generators: Vec<_> = families.iter().map(|family| Generator::new(family)).collect();
     let background = Generator::new(&BACKGROUND);
     let (tutti, redis) =
-        (Server::start(4, &[]), Server::spawn(Program::Redis, &[], |_| {}).ready());
+        (Server::start(4, &[]), Server::spawn(Program::Redis, PROMPT_TIMEOUTS, |_| {}).ready());
     let mut rng = Rng::with_seed(seed as u64);
     for (number, focus) in
         generators.iter().cycle().take(commands.div_ceil(COMMANDS_PER_ROUND)).enumerate()
