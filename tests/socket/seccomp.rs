@@ -44,10 +44,16 @@ fn auto_falls_back_to_epoll_and_logs_the_reason() {
 
 #[test]
 fn asking_for_io_uring_is_an_error() {
-    for refusal in REFUSALS {
-        let mut server = spawn("io_uring", refusal);
-        assert_eq!(server.wait_for_exit().code(), Some(1));
-        assert!(server.log().contains("io_uring"));
+    for driver in [
+        "io_uring",
+        #[cfg(feature = "glommio")]
+        "glommio",
+    ] {
+        for refusal in REFUSALS {
+            let mut server = spawn(driver, refusal);
+            assert_eq!(server.wait_for_exit().code(), Some(1));
+            assert!(server.log().contains("io_uring"));
+        }
     }
 }
 

@@ -14,10 +14,9 @@ use slab::Slab;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
-use super::{Driver, Events, Sending, Starter, Token, Waker};
+use super::{Driver, Events, READ_BYTES, Sending, Starter, Token, Waker};
 
 const WAKER: mio::Token = mio::Token(usize::MAX);
-const READ_BYTES: usize = 64 * 1024;
 const EVENTS_PER_POLL: usize = 256;
 
 struct Link {

@@ -1,6 +1,8 @@
 //! Drivers move bytes, timers and wake-ups. All logic lives once, in the worker.
 
 mod epoll;
+#[cfg(feature = "glommio")]
+mod glommio;
 mod uring;
 
 use std::io::{self, IoSlice};
@@ -16,6 +18,8 @@ use crate::config::IoDriver;
 
 /// The most pieces of a rope that one send takes.
 const MAX_PIECES: usize = 64;
+/// The most that one read takes, where the driver reads into a buffer of its own.
+const READ_BYTES: usize = 64 * 1024;
 
 /// A small number that names an open socket. It may name another one after [`Driver::close`].
 pub type Token = usize;
@@ -47,21 +51,34 @@ pub trait Events {
 }
 
 /// Ends a driver's current or next wait, from any thread. Drivers watch it edge-triggered.
-pub struct Waker(OwnedFd);
+pub struct Waker {
+    eventfd: OwnedFd,
+    /// Stands in for the eventfd once a glommio driver has started.
+    #[cfg(feature = "glommio")]
+    task: std::sync::OnceLock<std::task::Waker>,
+}
 
 impl Waker {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        Ok(Self {
+            eventfd: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            #[cfg(feature = "glommio")]
+            task: std::sync::OnceLock::new(),
+        })
     }
 
     pub fn wake(&self) {
-        rustix::io::write(&self.0, &1u64.to_ne_bytes()).expect("an eventfd takes 2⁶⁴ wake-ups");
+        #[cfg(feature = "glommio")]
+        if let Some(task) = self.task.get() {
+            return task.wake_by_ref();
+        }
+        rustix::io::write(self, &1u64.to_ne_bytes()).expect("an eventfd takes 2⁶⁴ wake-ups");
     }
 }
 
 impl AsFd for Waker {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.eventfd.as_fd()
     }
 }
 
@@ -82,6 +99,12 @@ pub fn prepare(choice: IoDriver, wakers: &[Arc<Waker>]) -> io::Result<(IoDriver,
             uring::prepare
         }
         IoDriver::Epoll => epoll::prepare,
+        #[cfg(feature = "glommio")]
+        IoDriver::Glommio => {
+            glommio::probe()?;
+            glommio::prepare
+        }
+        #[cfg(not(feature = "glommio"))]
         IoDriver::Glommio => return Err(io::Error::other("this build lacks the glommio feature")),
     };
     Ok((choice, wakers.iter().cloned().map(prepare_one).collect::<io::Result<_>>()?))

@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::config::Config;
+use crate::config::{Config, IoDriver};
 
 /// For the standard streams, the listeners and the log.
 const RESERVED: usize = 32;
@@ -12,15 +12,17 @@ const RESERVED_PER_SHARD: usize = 4;
 
 /// Raises the limit as far as `maxclients` needs and the system allows, and returns how many clients fit.
 pub(super) fn make_room(config: &Config) -> usize {
-    let reserved = RESERVED + RESERVED_PER_SHARD * config.shards;
-    let needed = (config.maxclients + reserved) as u64;
+    // glommio takes a duplicate of each socket, and has three rings where the others have one.
+    let copies = if config.io_driver == IoDriver::Glommio { 2 } else { 1 };
+    let reserved = RESERVED + copies * RESERVED_PER_SHARD * config.shards;
+    let needed = (copies * config.maxclients + reserved) as u64;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(u64::MAX);
     let raised = needed.min(maximum.unwrap_or(u64::MAX));
     let is_raised = raised > current
         && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum }).is_ok();
     let limit = if is_raised { raised } else { current.min(needed) };
-    (limit as usize).saturating_sub(reserved)
+    (limit as usize).saturating_sub(reserved) / copies
 }
 
 #[cfg(test)]
@@ -37,5 +39,8 @@ mod tests {
         let hard_limit = getrlimit(Resource::Nofile).maximum.unwrap();
         assert_eq!(make_room(&config) as u64, hard_limit - 40);
         assert_eq!(getrlimit(Resource::Nofile).current, Some(hard_limit));
+
+        config.io_driver = IoDriver::Glommio;
+        assert_eq!(make_room(&config) as u64, (hard_limit - 48) / 2);
     }
 }
