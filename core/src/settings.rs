@@ -26,7 +26,7 @@ pub enum UsageMeter {
     Frequency { log_factor: u32, decay_minutes: u32 },
 }
 
-#[cfg(test)]
+/// For tests and benchmarks. The server takes its settings from the configuration.
 impl Default for Settings {
     fn default() -> Self {
         Self {
