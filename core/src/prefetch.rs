@@ -17,3 +17,13 @@ pub fn prefetch<T>(address: *const T) {
     }
     let _ = address;
 }
+
+/// Starts loading every cache line of a slice.
+#[inline(always)]
+pub fn prefetch_all<T>(items: &[T]) {
+    const LINE_BYTES: usize = 64;
+    let (start, size) = (items.as_ptr().cast::<u8>(), size_of_val(items));
+    (0..size).step_by(LINE_BYTES).for_each(|offset| prefetch(start.wrapping_add(offset)));
+    // The slice need not start where a line does.
+    prefetch(start.wrapping_add(size.saturating_sub(1)));
+}

@@ -9,4 +9,5 @@ pub mod map;
 pub mod ordered;
 pub mod packed;
 pub mod set;
+pub mod sorted;
 pub mod stream;

@@ -3,6 +3,7 @@
 mod bitmaps;
 mod bloom;
 pub mod deadline;
+mod geo;
 mod hyperloglog;
 mod keys;
 mod lists;
@@ -13,6 +14,7 @@ pub mod scan;
 mod sets;
 mod streams;
 mod strings;
+mod zsets;
 
 use crate::collections::set::Set;
 use crate::command::Family;
@@ -49,6 +51,12 @@ pub const FAMILIES: &[&Family] = &[
     &strings::READ,
     &strings::WRITE,
     &hyperloglog::FAMILY,
+    &zsets::algebra::FAMILY,
+    &zsets::members::FAMILY,
+    &zsets::pops::FAMILY,
+    &zsets::ranges::FAMILY,
+    &geo::FAMILY,
+    &geo::search::FAMILY,
 ];
 
 /// What `OBJECT ENCODING` answers: the form that Redis would have chosen.

@@ -19,19 +19,23 @@ use crate::harness::words::Quoted;
 use crate::harness::{Client, Program, Server, Value, encode, selected};
 
 mod bitmaps;
+mod geo;
 mod hyperloglog;
 mod keys;
 mod lists;
 mod strings;
+mod zsets;
 
 /// Every family, one to a line.
 #[rustfmt::skip]
 const FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
+    &geo::FAMILY,
     &keys::FAMILY,
     &lists::FAMILY,
     &hyperloglog::FAMILY,
     &strings::FAMILY,
+    &zsets::FAMILY,
 ];
 
 pub struct Family {
