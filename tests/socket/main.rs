@@ -2,10 +2,13 @@
 
 mod atomicity;
 mod blocking;
+mod client;
 mod command_table;
+mod config;
 #[cfg(feature = "reference")]
 mod differential;
 mod harness;
+mod info;
 mod lifecycle;
 mod limits;
 mod protocol;
