@@ -169,6 +169,10 @@ impl Worker {
     }
 
     fn fill(&mut self, batch: &mut Batch) {
+        // The rules may have changed since it fell due.
+        if self.sweep == Sweep::Due && !self.rules.expires_actively {
+            self.sweep = Sweep::Resting;
+        }
         if self.sweep == Sweep::Due {
             self.sweep = Sweep::InFlight;
             batch.place_sweep(self.number);
