@@ -3,6 +3,7 @@
 
 pub mod bloom;
 pub mod counted;
+pub mod hash;
 pub mod hyperloglog;
 pub mod list;
 pub mod map;

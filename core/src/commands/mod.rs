@@ -4,6 +4,7 @@ mod bitmaps;
 mod bloom;
 pub mod deadline;
 mod geo;
+mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
@@ -27,6 +28,9 @@ pub const FAMILIES: &[&Family] = &[
     &bitmaps::BITOP,
     &bitmaps::BITS,
     &bloom::FAMILY,
+    &hashes::FAMILY,
+    &hashes::deadlines::FAMILY,
+    &hashes::writes::FAMILY,
     &keys::DATABASES,
     &keys::EXPIRY,
     &keys::LISTING,

@@ -23,6 +23,8 @@ mod geo;
 mod hyperloglog;
 mod keys;
 mod lists;
+mod hashes;
+mod sets;
 mod strings;
 mod zsets;
 
@@ -34,6 +36,8 @@ const FAMILIES: &[&Family] = &[
     &keys::FAMILY,
     &lists::FAMILY,
     &hyperloglog::FAMILY,
+    &hashes::FAMILY,
+    &sets::FAMILY,
     &strings::FAMILY,
     &zsets::FAMILY,
 ];

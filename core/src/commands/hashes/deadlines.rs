@@ -1,0 +1,311 @@
+//! Commands that set, read and clear the deadlines of a hash's fields.
+
+use super::field_list::{Grammar, answer_each, names, pairs, trailing_fields};
+use super::{READS, read};
+use crate::Millis;
+use crate::collections::hash::{FieldTtl, HashMut};
+use crate::command::Handler;
+use crate::commands::deadline::{Condition, Unit};
+use crate::commands::prelude::*;
+
+/// The latest deadline that Redis can give a field.
+const MAX_DEADLINE: Millis = (1 << 46) - 1;
+
+// What is answered for a field.
+const NO_FIELD: i64 = -2;
+const NO_DEADLINE: i64 = -1;
+const REFUSED: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
+
+const NEGATIVE_TIME: CommandError = CommandError::Fixed("ERR invalid expire time, must be >= 0");
+const MISSING_TIME: CommandError = CommandError::Fixed("ERR missing expire time");
+const NO_FIELDS: CommandError =
+    CommandError::Fixed("ERR FIELDS requires at least numfields and one field argument");
+const NOT_POSITIVE: CommandError =
+    CommandError::Fixed("ERR Parameter `numFields` should be greater than 0");
+const INVALID_COUNT: CommandError = CommandError::Fixed("ERR invalid number of fields");
+const TWO_CONDITIONS: CommandError = CommandError::Fixed("ERR Multiple condition flags specified");
+const FXX_WITH_FNX: CommandError =
+    CommandError::Fixed("ERR Only one of FXX or FNX arguments can be specified");
+
+const UPDATES: &[Keys] = &[Keys::at(1, &[RW, Update])];
+
+const fn setting(name: &'static str, handler: Handler, summary: &'static str) -> Command {
+    Command::new(name, AtLeast(6), Run::Keyed(handler))
+        .flags(&[Write, Fast])
+        .keys(UPDATES)
+        .docs("7.4.0", summary)
+}
+
+const fn reading(name: &'static str, handler: Handler, summary: &'static str) -> Command {
+    Command::new(name, AtLeast(5), Run::Keyed(handler))
+        .flags(&[ReadOnly, Fast])
+        .keys(READS)
+        .syntax("key FIELDS numfields:int field...")
+        .docs("7.4.0", summary)
+}
+
+pub const FAMILY: Family = Family {
+    group: "hash",
+    acl: &[Category::Hash],
+    commands: &[
+        setting(
+            "hexpire",
+            |db, args, reply| set_deadlines(db, args, reply, Unit::Ex, "hexpire"),
+            "Makes fields of a hash lapse after some seconds.",
+        )
+        .syntax("key seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+        setting(
+            "hpexpire",
+            |db, args, reply| set_deadlines(db, args, reply, Unit::Px, "hpexpire"),
+            "Makes fields of a hash lapse after some milliseconds.",
+        )
+        .syntax("key milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+        setting(
+            "hexpireat",
+            |db, args, reply| set_deadlines(db, args, reply, Unit::ExAt, "hexpireat"),
+            "Makes fields of a hash lapse at a Unix time in seconds.",
+        )
+        .syntax("key unix-time-seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+        setting(
+            "hpexpireat",
+            |db, args, reply| set_deadlines(db, args, reply, Unit::PxAt, "hpexpireat"),
+            "Makes fields of a hash lapse at a Unix time in milliseconds.",
+        )
+        .syntax("key unix-time-milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+        reading(
+            "httl",
+            |db, args, reply| read_deadlines(db, args, reply, |at, now| seconds(at - now)),
+            "Tells how many seconds fields of a hash have left.",
+        )
+        .tips(&["nondeterministic_output"]),
+        reading(
+            "hpttl",
+            |db, args, reply| read_deadlines(db, args, reply, |at, now| at - now),
+            "Tells how many milliseconds fields of a hash have left.",
+        )
+        .tips(&["nondeterministic_output"]),
+        reading(
+            "hexpiretime",
+            |db, args, reply| read_deadlines(db, args, reply, |at, _| seconds(at)),
+            "Tells when fields of a hash lapse, as Unix times in seconds.",
+        ),
+        reading(
+            "hpexpiretime",
+            |db, args, reply| read_deadlines(db, args, reply, |at, _| at),
+            "Tells when fields of a hash lapse, as Unix times in milliseconds.",
+        ),
+        Command::new("hpersist", AtLeast(5), Run::Keyed(hpersist))
+            .flags(&[Write, Fast])
+            .keys(UPDATES)
+            .syntax("key FIELDS numfields:int field...")
+            .docs("7.4.0", "Drops the deadlines of fields of a hash."),
+        Command::new("hgetex", AtLeast(5), Run::Keyed(hgetex))
+            .flags(&[Write, Fast])
+            .keys(&[Keys::at(1, &[RW, Read, Update])])
+            .syntax(
+                "key [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
+                 | PXAT unix-time-milliseconds:int | PERSIST] FIELDS numfields:int field...",
+            )
+            .docs("8.0.0", "Reads fields of a hash, and sets or drops their deadlines."),
+        Command::new("hsetex", AtLeast(6), Run::Keyed(hsetex))
+            .flags(&[Write, DenyOom, Fast])
+            .keys(UPDATES)
+            .syntax(
+                "key [FNX | FXX] [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
+                 | PXAT unix-time-milliseconds:int | KEEPTTL] FIELDS numfields:int (field value)...",
+            )
+            .docs("8.0.0", "Writes fields of a hash with a deadline, perhaps only if all or none exist."),
+    ],
+};
+
+fn parse_deadline(amount: i64, unit: Unit, now: Millis, command: &'static str) -> Result<Millis> {
+    if amount < 0 {
+        return Err(NEGATIVE_TIME);
+    }
+    let deadline = unit.deadline(amount, now, command)?;
+    if deadline > MAX_DEADLINE {
+        Err(CommandError::InvalidExpireTime(command))
+    } else {
+        Ok(deadline)
+    }
+}
+
+/// A deadline that has come deletes its fields.
+fn event_of(deadline: Millis, now: Millis) -> Event {
+    if deadline <= now { Event::HDel } else { Event::HExpire }
+}
+
+/// Gives a deadline to a field that exists, and returns the answer for it.
+fn expire(hash: &mut HashMut, name: &[u8], deadline: Millis, now: Millis) -> i64 {
+    if deadline <= now {
+        hash.remove(name);
+        return DELETED;
+    }
+    hash.set_deadline(name, Some(deadline));
+    CHANGED
+}
+
+/// Drops the deadline of a field that exists, and returns the answer for it.
+fn persist(hash: &mut HashMut, name: &[u8]) -> i64 {
+    if hash.view().deadline(name).is_none() {
+        return NO_DEADLINE;
+    }
+    hash.set_deadline(name, None);
+    CHANGED
+}
+
+fn set_deadlines(
+    db: &mut Keyspace,
+    args: &Args,
+    reply: &mut Reply,
+    unit: Unit,
+    command: &'static str,
+) -> Result {
+    let now = db.now();
+    let mut hash = HashMut::open(db, args.bytes(1), Event::HExpire)?;
+    let (deadline, mut condition) =
+        (parse_deadline(args.int(2)?, unit, now, command)?, Condition::empty());
+    let grammar = Grammar { first: 3, width: 1, cut_short: NO_FIELDS, bad_count: NOT_POSITIVE };
+    let fields = grammar.parse(args, |at| {
+        Ok(Condition::named(args.bytes(at)).map(|named| condition |= named).is_some().into())
+    })?;
+    if condition.bits().count_ones() > 1 {
+        return Err(TWO_CONDITIONS);
+    }
+    hash.then(event_of(deadline, now));
+    hash.expect_deadlines();
+    answer_each(hash, names(args, fields), reply, |hash, name, reply| {
+        let view = hash.view();
+        reply.int(if view.get(name).is_none() {
+            NO_FIELD
+        } else if condition.is_empty() || condition.allows(view.deadline(name), deadline) {
+            expire(hash, name, deadline, now)
+        } else {
+            REFUSED
+        });
+    });
+    Ok(())
+}
+
+/// Rounds up, unlike `TTL`.
+fn seconds(millis: Millis) -> i64 {
+    (millis + 999) / 1000
+}
+
+/// `show` makes the answer of a deadline and the present time.
+fn read_deadlines(
+    db: &mut Keyspace,
+    args: &Args,
+    reply: &mut Reply,
+    show: fn(Millis, Millis) -> i64,
+) -> Result {
+    let now = db.now();
+    let (hash, names) = (read(db, args)?, trailing_fields(args)?);
+    reply.array(names.len());
+    for name in names {
+        reply.int(match hash.deadline(name) {
+            Some(deadline) if deadline > now => show(deadline, now),
+            None if hash.get(name).is_some() => NO_DEADLINE,
+            _ => NO_FIELD,
+        });
+    }
+    Ok(())
+}
+
+fn hpersist(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let hash = HashMut::open(db, args.bytes(1), Event::HPersist)?;
+    answer_each(hash, trailing_fields(args)?, reply, |hash, name, reply| {
+        reply.int(if hash.view().get(name).is_some() { persist(hash, name) } else { NO_FIELD });
+    });
+    Ok(())
+}
+
+/// The option of `HGETEX` or `HSETEX` that says what becomes of the deadlines.
+struct TtlOption {
+    command: &'static str,
+    /// The word for the one choice that takes no time, and what that means.
+    timeless: (&'static str, Ttl),
+    now: Millis,
+    chosen: Option<Ttl>,
+}
+
+impl TtlOption {
+    /// Reads the option if it is at this index, and returns how many arguments it took.
+    fn read(&mut self, args: &Args, at: usize) -> Result<usize> {
+        let (unit, (word, ttl)) = (Unit::named(args.bytes(at)), self.timeless);
+        if unit.is_none() && !args.is(at, word) {
+            return Ok(0);
+        }
+        if self.chosen.is_some() {
+            return Err(CommandError::formatted(format_args!(
+                "ERR Only one of EX, PX, EXAT, PXAT or {word} arguments can be specified"
+            )));
+        }
+        self.chosen = Some(match unit {
+            None => ttl,
+            Some(_) if at + 1 == args.len() => return Err(MISSING_TIME),
+            Some(unit) => Ttl::At(parse_deadline(args.int(at + 1)?, unit, self.now, self.command)?),
+        });
+        Ok(1 + usize::from(unit.is_some()))
+    }
+
+    fn grammar(&self, width: usize) -> Grammar {
+        let cut_short = CommandError::WrongArity(self.command);
+        Grammar { first: 2, width, cut_short, bad_count: INVALID_COUNT }
+    }
+}
+
+fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let now = db.now();
+    let mut hash = HashMut::open(db, args.bytes(1), Event::HPersist)?;
+    let mut ttl =
+        TtlOption { command: "hgetex", timeless: ("PERSIST", Ttl::Clear), now, chosen: None };
+    let fields = ttl.grammar(1).parse(args, |at| ttl.read(args, at))?;
+    if let Some(Ttl::At(deadline)) = ttl.chosen {
+        hash.then(event_of(deadline, now));
+    }
+    if ttl.chosen.is_some() {
+        hash.expect_deadlines();
+    }
+    answer_each(hash, names(args, fields), reply, |hash, name, reply| {
+        let value = hash.view().get(name);
+        reply.bulk_or_null(value);
+        match value.and(ttl.chosen) {
+            Some(Ttl::At(deadline)) => _ = expire(hash, name, deadline, now),
+            Some(Ttl::Clear) => _ = persist(hash, name),
+            Some(Ttl::Keep) | None => {}
+        }
+    });
+    Ok(())
+}
+
+fn hsetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let (now, mut must_exist) = (db.now(), None);
+    let mut ttl =
+        TtlOption { command: "hsetex", timeless: ("KEEPTTL", Ttl::Keep), now, chosen: None };
+    let fields = ttl.grammar(2).parse(args, |at| {
+        if !args.is(at, "fxx") && !args.is(at, "fnx") {
+            return ttl.read(args, at);
+        }
+        must_exist.replace(args.is(at, "fxx")).map_or(Ok(1), |_| Err(FXX_WITH_FNX))
+    })?;
+    let pairs = pairs(args, fields);
+    let names = pairs.clone().map(|(name, _)| name);
+    let mut hash = HashMut::open(db, args.bytes(1), Event::HSet)?;
+    hash.reap(names.clone());
+    let allowed = must_exist
+        .is_none_or(|wanted| names.clone().all(|name| hash.view().get(name).is_some() == wanted));
+    reply.flag(allowed);
+    if !allowed {
+        return Ok(());
+    }
+    hash.set_all(pairs, if ttl.chosen.is_some() { FieldTtl::Keep } else { FieldTtl::Clear });
+    if let Some(Ttl::At(deadline)) = ttl.chosen {
+        hash.then(event_of(deadline, now));
+        hash.expect_deadlines();
+        names.for_each(|name| _ = expire(&mut hash, name, deadline, now));
+    }
+    Ok(())
+}

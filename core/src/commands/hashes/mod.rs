@@ -1,0 +1,215 @@
+//! Commands that read hashes, and what all hash commands share.
+
+pub mod deadlines;
+mod field_list;
+pub mod writes;
+
+use std::iter::once;
+
+use super::prelude::*;
+use super::sampling::{self, Population, Sample};
+use super::scan::scan_collection;
+use crate::collections::hash::{Hash, HashMut};
+use crate::collections::map::{Pair, with_lookahead};
+use crate::command::Handler;
+
+const READS: &[Keys] = &[Keys::at(1, &[RO, Read])];
+const INSPECTS: &[Keys] = &[Keys::at(1, &[RO])];
+
+const fn listing(name: &'static str, handler: Handler, summary: &'static str) -> Command {
+    Command::new(name, Exactly(2), Run::Keyed(handler))
+        .flags(&[ReadOnly])
+        .keys(READS)
+        .tips(&["nondeterministic_output_order"])
+        .syntax("key")
+        .docs("2.0.0", summary)
+}
+
+pub const FAMILY: Family = Family {
+    group: "hash",
+    acl: &[Category::Hash],
+    commands: &[
+        Command::new("hget", Exactly(3), Run::Keyed(hget))
+            .flags(&[ReadOnly, Fast])
+            .keys(READS)
+            .syntax("key field")
+            .docs("2.0.0", "Reads one field of a hash."),
+        Command::new("hmget", AtLeast(3), Run::Keyed(hmget))
+            .flags(&[ReadOnly, Fast])
+            .keys(READS)
+            .syntax("key field...")
+            .docs("2.0.0", "Reads several fields of a hash."),
+        Command::new("hexists", Exactly(3), Run::Keyed(hexists))
+            .flags(&[ReadOnly, Fast])
+            .keys(INSPECTS)
+            .syntax("key field")
+            .docs("2.0.0", "Tells whether a hash has a field."),
+        Command::new("hstrlen", Exactly(3), Run::Keyed(hstrlen))
+            .flags(&[ReadOnly, Fast])
+            .keys(INSPECTS)
+            .syntax("key field")
+            .docs("3.2.0", "Counts the bytes of a field's value."),
+        Command::new("hlen", Exactly(2), Run::Keyed(hlen))
+            .flags(&[ReadOnly, Fast])
+            .keys(INSPECTS)
+            .syntax("key")
+            .docs("2.0.0", "Counts a hash's fields, with lapsed ones that were not removed yet."),
+        listing("hgetall", hgetall, "Reads a whole hash."),
+        listing("hkeys", hkeys, "Reads the names of a hash's fields."),
+        listing("hvals", hvals, "Reads the values of a hash's fields."),
+        Command::new("hrandfield", AtLeast(2), Run::Keyed(hrandfield))
+            .flags(&[ReadOnly])
+            .keys(READS)
+            .tips(&["nondeterministic_output"])
+            .syntax("key [count:int [WITHVALUES]]")
+            .docs("6.2.0", "Draws fields of a hash at random. A negative count allows repeats."),
+        Command::new("hscan", AtLeast(3), Run::Keyed(hscan))
+            .flags(&[ReadOnly])
+            .keys(READS)
+            .tips(&["nondeterministic_output"])
+            .syntax("key cursor:int [MATCH pattern] [COUNT count:int] [NOVALUES]")
+            .docs("2.8.0", "Walks a hash a few fields at a time."),
+    ],
+};
+
+#[inline(always)]
+fn read<'a>(db: &'a mut Keyspace, args: &Args) -> Result<Hash<'a>> {
+    db.get_as(args.bytes(1), Kind::Hash).map(Hash::of)
+}
+
+/// Shows `answer` the value of each field, after removing those that have lapsed.
+#[inline(always)]
+fn read_fields<'n>(
+    db: &mut Keyspace,
+    args: &Args,
+    names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+    mut answer: impl FnMut(Option<&[u8]>),
+) -> Result {
+    let now = db.now();
+    let mut hash = read(db, args)?;
+    if hash.has_lapsed_fields(now) {
+        HashMut::open(db, args.bytes(1), Event::HExpired)?.reap(names.clone());
+        hash = Hash::of(db.peek(args.bytes(1)));
+    }
+    for (name, ahead) in with_lookahead(names) {
+        hash.prefetch(ahead);
+        answer(hash.get(name));
+    }
+    Ok(())
+}
+
+fn hget(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    read_fields(db, args, once(args.bytes(2)), |value| reply.bulk_or_null(value))
+}
+
+fn hmget(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    reply.array(args.len() - 2);
+    read_fields(db, args, args.from(2), |value| reply.bulk_or_null(value))
+}
+
+fn hexists(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    read_fields(db, args, once(args.bytes(2)), |value| reply.flag(value.is_some()))
+}
+
+fn hstrlen(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    read_fields(db, args, once(args.bytes(2)), |value| reply.count(value.map_or(0, <[u8]>::len)))
+}
+
+fn hlen(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    reply.count(read(db, args)?.len());
+    Ok(())
+}
+
+/// Replies with every field that has not lapsed, after a header that takes their number.
+#[inline(always)]
+fn list(
+    db: &mut Keyspace,
+    args: &Args,
+    reply: &mut Reply,
+    header: fn(&mut Reply, usize),
+    write: impl Fn(Pair, &mut Reply),
+) -> Result {
+    let now = db.now();
+    let hash = read(db, args)?;
+    if hash.has_lapsed_fields(now) {
+        let start = reply.mark();
+        let len = hash.iter_live(now).map(|pair| write(pair, reply)).count();
+        reply.insert_at(start, |reply| header(reply, len));
+    } else {
+        header(reply, hash.len());
+        hash.iter().for_each(|pair| write(pair, reply));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn write_pair((name, value): Pair, reply: &mut Reply) {
+    reply.bulk(name);
+    reply.bulk(value);
+}
+
+fn write_name((name, _): Pair, reply: &mut Reply) {
+    reply.bulk(name);
+}
+
+fn hgetall(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    list(db, args, reply, Reply::map, write_pair)
+}
+
+fn hkeys(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    list(db, args, reply, Reply::array, write_name)
+}
+
+fn hvals(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    list(db, args, reply, Reply::array, |(_, value), reply| reply.bulk(value))
+}
+
+impl<'a> Population for Hash<'a> {
+    type Item = Pair<'a>;
+
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn items(&self) -> impl Iterator<Item = Pair<'a>> {
+        self.iter()
+    }
+
+    fn draw(&self, rng: &mut fastrand::Rng) -> Option<(usize, Pair<'a>)> {
+        self.map()?.random(rng).map(|pair| (pair.0.as_ptr().addr(), pair))
+    }
+}
+
+fn hrandfield(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let sample = Sample::parse(args, Some("withvalues"))?;
+    let (mut rng, max_bytes, now) = (db.rng(), db.settings().proto_max_bulk_len, db.now());
+    let mut hash = read(db, args)?;
+    if hash.has_lapsed_fields(now) {
+        HashMut::open(db, args.bytes(1), Event::HExpired)?.reap_all();
+        hash = Hash::of(db.peek(args.bytes(1)));
+    }
+    let Some(sample) = sample else {
+        reply.bulk_or_null(sampling::one(&hash, &mut rng).map(|(name, _)| name));
+        return Ok(());
+    };
+    let write = if sample.with_values { write_pair } else { write_name };
+    sample.reply(&hash, &mut rng, max_bytes, reply, write)
+}
+
+fn hscan(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let now = db.now();
+    scan_collection(db, args, reply, Kind::Hash, |value, page| {
+        let (hash, cursor, count) = (Hash::of(Some(value)), page.cursor, page.count);
+        let mut offer = |(name, value): Pair| page.pair(name, |reply| reply.bulk(value));
+        let Some(map) = hash.map() else {
+            hash.iter_live(now).for_each(offer);
+            return 0;
+        };
+        let all_live = !hash.has_lapsed_fields(now);
+        map.scan(cursor, count, |pair| {
+            if all_live || !hash.is_lapsed(pair.0, now) {
+                offer(pair);
+            }
+        })
+    })
+}
