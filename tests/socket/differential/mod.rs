@@ -24,6 +24,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod hashes;
+mod keys;
 mod sets;
 mod strings;
 mod zsets;
