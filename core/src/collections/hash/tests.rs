@@ -4,8 +4,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::event::Event;
-use crate::keyspace::{Keyspace, with_test_keyspace};
+use crate::keyspace::{Keyspace, Shard, Sweep, with_test_keyspace};
 use crate::settings::Settings;
+use crate::store::KeyHasher;
 
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<Millis>)>;
 
@@ -78,20 +79,23 @@ proptest! {
 
 #[test]
 fn sweeps_remove_fields_as_they_lapse_and_then_the_key() {
+    let settings = Settings::default();
     for len in [10, 2000] {
-        with_test_keyspace(&Settings::default(), |db| {
-            let (now, mut hash) = (db.now(), HashMut::open(db, b"key", Event::HSet).unwrap());
-            for number in 0..len {
-                let name = number.to_string();
-                hash.set(name.as_bytes(), b"value");
-                hash.set_deadline(name.as_bytes(), Some(now + number));
-            }
-            drop(hash);
-            for (elapsed, left) in [(0, len), (len / 2, len / 2), (len, 0)] {
-                (0..4).for_each(|_| _ = db.any_shard().sweep(now + elapsed));
-                assert_eq!(Hash::of(db.peek(b"key")).len() as i64, left);
-            }
-            assert_eq!((db.key_count(), db.any_shard().stats.expired_fields), (0, len as u64));
-        });
+        let mut shards = [Some(Box::new(Shard::new(1, &KeyHasher::new([1, 2, 3, 4]), 5)))];
+        let mut db = Keyspace::new(&mut shards, &settings, 0);
+        let mut hash = HashMut::open(&mut db, b"key", Event::HSet).unwrap();
+        for deadline in 0..len {
+            let name = deadline.to_string();
+            hash.set(name.as_bytes(), b"value");
+            hash.set_deadline(name.as_bytes(), Some(deadline));
+        }
+        drop(hash);
+        for now in [0, len / 2, len] {
+            let mut db = Keyspace::new(&mut shards, &settings, now);
+            while db.sweep(0) == Sweep::Behind {}
+            assert_eq!(Hash::of(db.peek(b"key")).len() as i64, len - now);
+            assert_eq!(db.any_shard().stats.expired_fields, now as u64);
+            assert_eq!(db.key_count(), usize::from(now < len));
+        }
     }
 }
