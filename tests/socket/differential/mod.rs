@@ -20,11 +20,10 @@ use crate::harness::{Client, Program, Server, Value, encode, selected};
 
 mod bitmaps;
 mod geo;
+mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
-mod hashes;
-mod keys;
 mod sets;
 mod strings;
 mod zsets;
@@ -34,10 +33,10 @@ mod zsets;
 const FAMILIES: &[&Family] = &[
     &bitmaps::FAMILY,
     &geo::FAMILY,
+    &hashes::FAMILY,
+    &hyperloglog::FAMILY,
     &keys::FAMILY,
     &lists::FAMILY,
-    &hyperloglog::FAMILY,
-    &hashes::FAMILY,
     &sets::FAMILY,
     &strings::FAMILY,
     &zsets::FAMILY,

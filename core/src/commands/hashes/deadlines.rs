@@ -167,7 +167,8 @@ fn set_deadlines(
     let mut hash = HashMut::open(db, args.bytes(1), Event::HExpire)?;
     let (deadline, mut condition) =
         (parse_deadline(args.int(2)?, unit, now, command)?, Condition::empty());
-    let grammar = Grammar { first: 3, width: 1, cut_short: NO_FIELDS, bad_count: NOT_POSITIVE };
+    let grammar =
+        Grammar { first: 3, width: 1, cut_short: (2, NO_FIELDS), bad_count: NOT_POSITIVE };
     let fields = grammar.parse(args, |at| {
         Ok(Condition::named(args.bytes(at)).map(|named| condition |= named).is_some().into())
     })?;
@@ -252,7 +253,7 @@ impl TtlOption {
     }
 
     fn grammar(&self, width: usize) -> Grammar {
-        let cut_short = CommandError::WrongArity(self.command);
+        let cut_short = (1, CommandError::WrongArity(self.command));
         Grammar { first: 2, width, cut_short, bad_count: INVALID_COUNT }
     }
 }

@@ -54,8 +54,8 @@ pub struct Grammar {
     pub first: usize,
     /// How many arguments a field takes.
     pub width: usize,
-    /// The error for a `FIELDS` that fewer than two arguments follow.
-    pub cut_short: CommandError,
+    /// The error for a `FIELDS` that fewer than so many arguments follow.
+    pub cut_short: (usize, CommandError),
     pub bad_count: CommandError,
 }
 
@@ -84,8 +84,8 @@ impl Grammar {
             if fields.is_some() {
                 return Err(REPEATED);
             }
-            if at + 2 >= args.len() {
-                return Err(self.cut_short);
+            if at + self.cut_short.0 >= args.len() {
+                return Err(self.cut_short.1);
             }
             let Ok(count) = args.int_in(at + 1, 1..=i32::MAX.into()) else {
                 return Err(self.bad_count);
