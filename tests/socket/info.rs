@@ -74,7 +74,7 @@ fn memory_and_cpu_time_follow_use() {
     let before = number(&mut client, "used_memory");
     client.ok(&["SET", "k", &"x".repeat(BYTES)]);
     assert!(number(&mut client, "used_memory") > before + BYTES as u64 * 9 / 10);
-    assert!(number(&mut client, "used_memory_rss") > BYTES as u64);
+    wait_until("it is resident", || number(&mut client, "used_memory_rss") > BYTES as u64);
     assert!(client.info("memory", "used_memory_human").ends_with('M'));
     client.ok(&["FLUSHALL"]);
     wait_until("it is freed", || number(&mut client, "used_memory") < before + BYTES as u64 / 2);
