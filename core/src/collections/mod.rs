@@ -12,3 +12,8 @@ pub mod packed;
 pub mod set;
 pub mod sorted;
 pub mod stream;
+
+/// What jemalloc hands out when asked for so many bytes: it has four sizes to each doubling.
+fn allocation_bytes(bytes: usize) -> usize {
+    bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(16))
+}

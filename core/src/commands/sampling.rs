@@ -138,3 +138,45 @@ fn distinct<P: Population>(from: &P, count: usize, rng: &mut Rng, mut visit: imp
     let mut is_chosen = selector(count, from.size(), rng);
     from.items().filter(|_| is_chosen()).take(count).for_each(visit);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Numbers {
+        can_draw: bool,
+    }
+
+    impl Population for Numbers {
+        type Item = usize;
+
+        fn size(&self) -> usize {
+            40
+        }
+
+        fn items(&self) -> impl Iterator<Item = usize> {
+            0..self.size()
+        }
+
+        fn draw(&self, rng: &mut Rng) -> Option<(usize, usize)> {
+            self.can_draw.then(|| rng.usize(..self.size())).map(|number| (number, number))
+        }
+    }
+
+    #[test]
+    fn distinct_samples_are_full_and_fair() {
+        let mut rng = Rng::with_seed(1);
+        for (can_draw, count) in [(true, 4), (false, 4), (true, 20), (true, 40)] {
+            let mut tally = [0; 40];
+            for _ in 0..16_000 / count {
+                let mut sample = HashSet::new();
+                distinct(&Numbers { can_draw }, count, &mut rng, |item| {
+                    assert!(sample.insert(item))
+                });
+                assert_eq!(sample.len(), count);
+                sample.into_iter().for_each(|item| tally[item] += 1);
+            }
+            assert!(tally.iter().all(|times| (320..480).contains(times)), "{tally:?}");
+        }
+    }
+}

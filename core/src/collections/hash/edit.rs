@@ -50,7 +50,7 @@ impl<'a> HashMut<'a> {
         self.event = event;
     }
 
-    /// Removes those of these fields that have lapsed. A command does so before it uses them.
+    /// Removes those of these fields that have lapsed. A command does so before it reads them.
     #[inline(always)]
     pub fn reap<'n>(&mut self, names: impl Iterator<Item = &'n [u8]>) {
         let now = self.now;

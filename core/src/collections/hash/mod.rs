@@ -1,6 +1,6 @@
 //! Hashes: packed pairs in the record, the same with deadlines in an object, or a hash map.
 //!
-//! A field whose deadline has passed stays until a command names it or active expiry comes by, and
+//! A field whose deadline has passed stays until a command reads it or active expiry comes by, and
 //! counts towards the length until then, as in Redis. Invariant: no reply shows such a field.
 
 mod edit;
@@ -65,12 +65,6 @@ impl<'a> Hash<'a> {
             Self::Packed { pairs, .. } => small::find(pairs, name).map(|found| found.value),
             Self::Large(large) => large.fields().get(name),
         }
-    }
-
-    /// The value of a field that has not lapsed.
-    #[inline]
-    pub fn get_live(self, name: &[u8], now: Millis) -> Option<&'a [u8]> {
-        self.get(name).filter(|_| !(self.has_lapsed_fields(now) && self.is_lapsed(name, now)))
     }
 
     /// A field's deadline, if it exists and has one.

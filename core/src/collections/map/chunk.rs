@@ -16,6 +16,7 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::Pair;
+use crate::collections::allocation_bytes;
 use crate::hashing::{Index, MAX_FRESH_LEN, Place, Prefix, Reference, Segment};
 use crate::prefetch::prefetch;
 use crate::store::KeyHasher;
@@ -300,13 +301,12 @@ impl Chunk {
         self.dead_bytes += size;
     }
 
-    /// Grows the arena to the allocator's next size class, of which there are four to a doubling.
+    /// Grows the arena to the allocator's next size class.
     #[inline]
     fn reserve(&mut self, bytes: usize) {
         let needed = self.arena.len() + bytes;
         if needed > self.arena.capacity() {
-            let step = (needed.next_power_of_two() / 8).max(64);
-            self.arena.reserve_exact(needed.next_multiple_of(step) - self.arena.len());
+            self.arena.reserve_exact(allocation_bytes(needed.max(64)) - self.arena.len());
         }
     }
 }

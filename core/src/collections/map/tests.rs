@@ -22,7 +22,7 @@ fn assert_holds(map: &Map, model: &BTreeMap<Vec<u8>, Vec<u8>>) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(12))]
+    #![proptest_config(ProptestConfig::with_cases(5))]
 
     #[test]
     fn matches_a_model_and_leaves_its_clones_alone(

@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::arena::Id;
+use crate::collections::allocation_bytes;
 use crate::prefetch::prefetch;
 
 const LEAF_BITS: u32 = 28;
@@ -86,7 +87,7 @@ impl Segment {
     /// A segment of `members`, which is at most 60% full once it has `expected_len` of them.
     fn new(depth: u32, expected_len: usize, members: impl Iterator<Item = u64>) -> Self {
         const COUNTS_BYTES: usize = 2 * size_of::<usize>();
-        let bytes = super::allocation_bytes((expected_len * 5 / 3 + 4) * 8 + COUNTS_BYTES);
+        let bytes = allocation_bytes((expected_len * 5 / 3 + 4) * 8 + COUNTS_BYTES);
         let mut slots: Arc<[u64]> =
             std::iter::repeat_n(EMPTY, (bytes - COUNTS_BYTES) / 8).collect();
         let (places, mut len) = (Arc::make_mut(&mut slots), 0);

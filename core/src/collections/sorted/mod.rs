@@ -253,8 +253,3 @@ fn bisect(mut range: Range<usize>, is_below: impl Fn(usize) -> bool) -> usize {
     }
     range.start
 }
-
-/// What jemalloc hands out when asked for so many bytes: it has four sizes to each doubling.
-fn allocation_bytes(bytes: usize) -> usize {
-    bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(16))
-}

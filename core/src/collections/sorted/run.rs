@@ -14,6 +14,7 @@
 use std::ops::Range;
 
 use super::Scored;
+use crate::collections::allocation_bytes;
 use crate::collections::counted::Buffer;
 use crate::store::resize_range;
 
@@ -140,7 +141,7 @@ impl<'a> Run<'a> {
 pub fn encoded<'a>(members: impl Iterator<Item = Scored<'a>> + Clone) -> Vec<u8> {
     let (len, size) =
         members.clone().fold((0, 0), |(len, size), new| (len + 1, size + cost(new.member)));
-    let mut bytes = Vec::with_capacity(super::allocation_bytes(size));
+    let mut bytes = Vec::with_capacity(allocation_bytes(size));
     bytes.resize(len * SLOT_BYTES, 0);
     for (position, Scored { score, member }) in members.enumerate() {
         let start = bytes.len();
@@ -213,11 +214,11 @@ impl Buffer for Leaf {
         let Self(bytes) = self;
         let (old_size, size) = (bytes.len(), bytes.len() - range.len() + len);
         if size > bytes.capacity() {
-            bytes.reserve_exact(super::allocation_bytes(size) - old_size);
+            bytes.reserve_exact(allocation_bytes(size) - old_size);
         }
         resize_range(bytes, range, len);
         if size < bytes.capacity() / 2 {
-            bytes.shrink_to(super::allocation_bytes(size));
+            bytes.shrink_to(allocation_bytes(size));
         }
         bytes
     }

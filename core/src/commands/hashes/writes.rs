@@ -1,4 +1,6 @@
 //! Commands that set and remove the fields of a hash.
+//!
+//! As in Redis, the counts of `HSET` and `HDEL` take a lapsed field that is still stored for one that exists.
 
 use std::iter::once;
 
@@ -63,10 +65,8 @@ fn set_fields(db: &mut Keyspace, args: &Args, command: &'static str) -> Result<u
     if args.len() % 2 == 1 {
         return Err(CommandError::WrongArity(command));
     }
-    let (mut hash, pairs) =
-        (HashMut::open(db, args.bytes(1), Event::HSet)?, pairs(args, 2..args.len()));
-    hash.reap(pairs.clone().map(|(name, _)| name));
-    Ok(hash.set_all(pairs, FieldTtl::Clear))
+    let mut hash = HashMut::open(db, args.bytes(1), Event::HSet)?;
+    Ok(hash.set_all(pairs(args, 2..args.len()), FieldTtl::Clear))
 }
 
 fn hset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
@@ -127,7 +127,6 @@ fn hincrbyfloat(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 
 fn hdel(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let mut hash = HashMut::open(db, args.bytes(1), Event::HDel)?;
-    hash.reap(args.from(2));
     let mut removed = 0;
     for (name, ahead) in with_lookahead(args.from(2)) {
         hash.view().prefetch(ahead);

@@ -11,11 +11,11 @@ use crate::collections::sorted::{Limits, Scored, SortedSet};
 use crate::command::Handler;
 use crate::commands::pops::at_least;
 use crate::commands::prelude::*;
+use crate::commands::sets::algebra::NEGATIVE_LIMIT;
 use crate::store::{KeyHasher, Value};
 use Operation::{Difference, Intersection, Union};
 
 const BAD_WEIGHT: CommandError = CommandError::Fixed("ERR weight value is not a float");
-const NEGATIVE_LIMIT: CommandError = CommandError::Fixed("ERR LIMIT can't be negative");
 
 const fn reader(name: &'static str, run: Handler) -> Command {
     const INPUTS: &[Keys] = &[Keys::counted(1, 1, &[RO, Read])];
