@@ -16,7 +16,7 @@ const LIMITS: &[&str] = &[
     "--stream-node-max-entries=2",
 ];
 
-/// Every kind of value in each of its forms. The second word of a line is a key.
+/// Every kind of value in each of its forms. A line's second word is a key, unless it is in capitals.
 const FIXTURES: &[&str] = &[
     "SET text hello",
     "SET number 7 EX 100000",
@@ -25,6 +25,14 @@ const FIXTURES: &[&str] = &[
     "SADD ints 1 2",
     "SADD set a b",
     "SADD large-set a b c 1 2",
+    "ZADD zset 1 a inf b",
+    "ZADD large-zset 1 a 1 b -inf c 2 1 1e300 2",
+    "GEOADD places 1 2 a 2 1 b",
+    "XADD stream 1-1 a b",
+    "XADD stream 1-2 a 1",
+    "XADD stream 2-0 b 2",
+    "XGROUP CREATE stream a 0",
+    "XREADGROUP GROUP a b COUNT 2 STREAMS stream >",
     "PFADD hyperloglog a b",
     "BF.ADD bloom a",
 ];
@@ -66,7 +74,8 @@ fn no_arguments_end_the_server_or_confuse_the_replies() {
 }
 
 fn keys() -> impl Iterator<Item = &'static str> {
-    FIXTURES.iter().filter_map(|line| line.split(' ').nth(1)).chain(["missing"])
+    let words = FIXTURES.iter().filter_map(|line| line.split(' ').nth(1));
+    words.filter(|word| word.contains(char::is_lowercase)).chain(["missing"])
 }
 
 fn restore_fixtures(client: &mut Client) {

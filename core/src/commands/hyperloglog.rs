@@ -24,7 +24,7 @@ pub const FAMILY: Family = Family {
         Command::new("pfmerge", AtLeast(2), Run::Keyed(pfmerge))
             .flags(&[Write, DenyOom])
             .keys(&[Keys::at(1, &[RW, Read, Insert]), Keys::from(2, &[RO, Read])])
-            .syntax("destkey [sourcekey...]")
+            .syntax("destkey:key [sourcekey:key...]")
             .docs("2.8.9", "Adds to a HyperLogLog all that others have seen."),
         Command::new("pfdebug", Exactly(3), Run::Keyed(pfdebug))
             .flags(&[Write, DenyOom, Admin])

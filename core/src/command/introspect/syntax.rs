@@ -184,6 +184,7 @@ fn attach_tokens(items: Vec<Argument>) -> Vec<Argument> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::command::Begin;
     use crate::commands::FAMILIES;
 
     /// As `TOKEN=name:type{parts}`, then `?` if optional, `*` if multiple and `!` if its token repeats.
@@ -245,8 +246,9 @@ mod tests {
             let fewest =
                 name.split('|').count() + arguments.iter().map(fewest_words).sum::<usize>();
             assert!(command.run.is_none() || meta.arity.allows(fewest), "{name} takes {fewest}?");
-            let names_a_key = show(&arguments).contains(":key");
-            assert_eq!(names_a_key, !meta.keys.is_empty(), "whether {name} has a key");
+            let placed = meta.keys.iter().filter(|keys| !matches!(keys.begin, Begin::Unknown));
+            let marked = show(&arguments).matches(":key").count();
+            assert!(marked >= placed.count(), "{name} has a key that its syntax does not mark");
         }
     }
 }

@@ -20,7 +20,7 @@ pub const FAMILY: Family = Family {
         Command::new("geoadd", AtLeast(5), Run::Keyed(geoadd))
             .flags(&[Write, DenyOom])
             .keys(&[Keys::at(1, &[RW, Update])])
-            .syntax("key [NX | XX] [CH] (longitude:double latitude:double member)...")
+            .syntax("key [NX | XX] [CH] (longitude:float latitude:float member)...")
             .docs("3.2.0", "Puts members at places on the map."),
         Command::new("geopos", AtLeast(2), Run::Keyed(geopos))
             .flags(&[ReadOnly])

@@ -52,7 +52,7 @@ pub const FAMILY: Family = family(&[
         .syntax(STORED)
         .docs("2.0.0", "Makes a sorted set of what ZINTER would list."),
     writer("zdiffstore", |db, args, reply| store(db, args, reply, Difference))
-        .syntax("destination numkeys:int key...")
+        .syntax("destination:key numkeys:int key...")
         .docs("6.2.0", "Makes a sorted set of what ZDIFF would list."),
 ]);
 

@@ -21,12 +21,12 @@ pub const FAMILY: Family = family(&[
     Command::new("zadd", AtLeast(4), Run::Keyed(zadd))
         .flags(&[Write, DenyOom, Fast])
         .keys(&[Keys::at(1, &[RW, Update])])
-        .syntax("key [NX | XX] [GT | LT] [CH] [INCR] (score:double member)...")
+        .syntax("key [NX | XX] [GT | LT] [CH] [INCR] (score:float member)...")
         .docs("1.2.0", "Gives members their scores, adding those that are new."),
     Command::new("zincrby", Exactly(4), Run::Keyed(zincrby))
         .flags(&[Write, DenyOom, Fast])
         .keys(&[Keys::at(1, &[RW, Read, Update])])
-        .syntax("key increment:double member")
+        .syntax("key increment:float member")
         .docs("1.2.0", "Adds to a member's score. A missing member starts from 0."),
     Command::new("zrem", AtLeast(3), Run::Keyed(zrem))
         .flags(&[Write, Fast])

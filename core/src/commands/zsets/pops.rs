@@ -24,12 +24,12 @@ pub const FAMILY: Family = family(&[
     Command::new("bzpopmin", AtLeast(3), Run::Keyed(|db, args, reply| wait(db, args, reply, Up)))
         .flags(&[Write, Blocking, Fast])
         .keys(FIRST_POPPED)
-        .syntax("key... timeout:double")
+        .syntax("key... timeout:float")
         .docs("5.0.0", "Takes the lowest member of the first set that has one, or waits for one."),
     Command::new("bzpopmax", AtLeast(3), Run::Keyed(|db, args, reply| wait(db, args, reply, Down)))
         .flags(&[Write, Blocking, Fast])
         .keys(FIRST_POPPED)
-        .syntax("key... timeout:double")
+        .syntax("key... timeout:float")
         .docs("5.0.0", "Takes the highest member of the first set that has one, or waits for one."),
     Command::new("zmpop", AtLeast(4), Run::Keyed(zmpop))
         .flags(&[Write])
@@ -39,7 +39,7 @@ pub const FAMILY: Family = family(&[
     Command::new("bzmpop", AtLeast(5), Run::Keyed(bzmpop))
         .flags(&[Write, Blocking])
         .keys(&[Keys::counted(2, 1, &[RW, Read, Delete])])
-        .syntax("timeout:double numkeys:int key... (MIN | MAX) [COUNT count:int]")
+        .syntax("timeout:float numkeys:int key... (MIN | MAX) [COUNT count:int]")
         .docs("7.0.0", "As ZMPOP, but waits while all the sets are empty."),
 ]);
 

@@ -36,10 +36,10 @@ pub const FAMILY: Family = family(&[
         .syntax("key start:int stop:int [WITHSCORES]")
         .docs("1.2.0", "As ZRANGE with REV."),
     reader("zrangebyscore", |db, args, reply| list(db, args, reply, Some((By::Score, Up))))
-        .syntax("key min:double max:double [WITHSCORES] [LIMIT offset:int count:int]")
+        .syntax("key min:float max:float [WITHSCORES] [LIMIT offset:int count:int]")
         .docs("1.0.5", "As ZRANGE with BYSCORE."),
     reader("zrevrangebyscore", |db, args, reply| list(db, args, reply, Some((By::Score, Down))))
-        .syntax("key max:double min:double [WITHSCORES] [LIMIT offset:int count:int]")
+        .syntax("key max:float min:float [WITHSCORES] [LIMIT offset:int count:int]")
         .docs("2.2.0", "As ZRANGE with BYSCORE and REV."),
     reader("zrangebylex", |db, args, reply| list(db, args, reply, Some((By::Lex, Up))))
         .syntax("key min max [LIMIT offset:int count:int]")
@@ -50,10 +50,10 @@ pub const FAMILY: Family = family(&[
     Command::new("zrangestore", AtLeast(5), Run::Keyed(zrangestore))
         .flags(&[Write, DenyOom])
         .keys(COPIED)
-        .syntax("dst src min max [BYSCORE | BYLEX] [REV] [LIMIT offset:int count:int]")
+        .syntax("dst:key src:key min max [BYSCORE | BYLEX] [REV] [LIMIT offset:int count:int]")
         .docs("6.2.0", "Makes a sorted set of what ZRANGE would list."),
     counter("zcount", |db, args, reply| count(db, args, reply, By::Score))
-        .syntax("key min:double max:double")
+        .syntax("key min:float max:float")
         .docs("2.0.0", "Counts the members between two scores."),
     counter("zlexcount", |db, args, reply| count(db, args, reply, By::Lex))
         .syntax("key min max")
@@ -62,7 +62,7 @@ pub const FAMILY: Family = family(&[
         .syntax("key start:int stop:int")
         .docs("2.0.0", "Deletes the members between two ranks."),
     remover("zremrangebyscore", |db, args, reply| remove(db, args, reply, By::Score))
-        .syntax("key min:double max:double")
+        .syntax("key min:float max:float")
         .docs("1.2.0", "Deletes the members between two scores."),
     remover("zremrangebylex", |db, args, reply| remove(db, args, reply, By::Lex))
         .syntax("key min max")
