@@ -11,6 +11,7 @@ pub const FAMILY: Family = Family {
         (Exact, "SET {key} {value} [PXAT {unix-millis}]"),
         (Exact, "RPUSH {key} {value}..."),
         (Exact, "SADD {key} {member}..."),
+        (Exact, "HSET {key} {member} {value}"),
         (Exact, "ZADD {key} {small} {member}"),
         (Exact, "(DEL|UNLINK) {key}..."),
         (Exact, "(EXISTS|TOUCH) {key}..."),

@@ -49,12 +49,12 @@ fn find_radius_keys(args: &Args, visit: &mut dyn FnMut(usize, &'static [Access])
 macro_rules! radius_syntax {
     ($center:literal $(, $store:ident)?) => {
         concat!(
-            "key ", $center, " radius:double (M | KM | FT | MI) [WITHCOORD] [WITHDIST] [WITHHASH] ",
+            "key ", $center, " radius:float (M | KM | FT | MI) [WITHCOORD] [WITHDIST] [WITHHASH] ",
             "[COUNT count:int [ANY]] [ASC | DESC]" $(, radius_syntax!($store))?
         )
     };
     (store) => {
-        " [STORE storekey | STOREDIST storedistkey]"
+        " [STORE storekey:key | STOREDIST storedistkey:key]"
     };
 }
 
@@ -62,9 +62,9 @@ macro_rules! search_syntax {
     ($keys:literal, $output:literal) => {
         concat!(
             $keys,
-            " (FROMMEMBER member | FROMLONLAT longitude:double latitude:double) ",
-            "(BYRADIUS radius:double (M | KM | FT | MI) | ",
-            "BYBOX width:double height:double (M | KM | FT | MI)) ",
+            " (FROMMEMBER member | FROMLONLAT longitude:float latitude:float) ",
+            "(BYRADIUS radius:float (M | KM | FT | MI) | ",
+            "BYBOX width:float height:float (M | KM | FT | MI)) ",
             "[ASC | DESC] [COUNT count:int [ANY]] ",
             $output
         )
@@ -81,18 +81,18 @@ pub const FAMILY: Family = Family {
         Command::new("geosearchstore", AtLeast(8), Run::Keyed(geosearchstore))
             .flags(&[Write, DenyOom])
             .keys(COPIED)
-            .syntax(search_syntax!("destination source", "[STOREDIST]"))
+            .syntax(search_syntax!("destination:key source:key", "[STOREDIST]"))
             .docs("6.2.0", "Makes a sorted set of what GEOSEARCH would list."),
         Command::new("georadius", AtLeast(6), Run::Keyed(georadius))
             .flags(&[Write, DenyOom])
             .keys(&radius_keys(6))
             .key_finder(find_radius_keys)
-            .syntax(radius_syntax!("longitude:double latitude:double", store))
+            .syntax(radius_syntax!("longitude:float latitude:float", store))
             .docs("3.2.0", "Lists or stores the members within a circle around a point."),
         Command::new("georadius_ro", AtLeast(6), Run::Keyed(georadius_ro))
             .flags(&[ReadOnly])
             .keys(READ)
-            .syntax(radius_syntax!("longitude:double latitude:double"))
+            .syntax(radius_syntax!("longitude:float latitude:float"))
             .docs("3.2.10", "As GEORADIUS, but cannot store."),
         Command::new("georadiusbymember", AtLeast(5), Run::Keyed(georadiusbymember))
             .flags(&[Write, DenyOom])

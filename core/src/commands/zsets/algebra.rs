@@ -27,9 +27,9 @@ const fn writer(name: &'static str, run: Handler) -> Command {
     Command::new(name, AtLeast(4), Run::Keyed(run)).flags(&[Write, DenyOom]).keys(KEYS)
 }
 
-const LISTED: &str = "numkeys:int key... [WEIGHTS weight:double...] \
+const LISTED: &str = "numkeys:int key... [WEIGHTS weight:float...] \
     [AGGREGATE (SUM | MIN | MAX | COUNT)] [WITHSCORES]";
-const STORED: &str = "destination numkeys:int key... [WEIGHTS weight:double...] \
+const STORED: &str = "destination:key numkeys:int key... [WEIGHTS weight:float...] \
     [AGGREGATE (SUM | MIN | MAX | COUNT)]";
 
 pub const FAMILY: Family = family(&[
