@@ -187,11 +187,12 @@ fn a_pipeline_is_answered_up_to_the_block_and_waits_there() {
 
 #[test]
 fn every_way_of_putting_a_list_there_wakes_a_client() {
-    let ways: [&[&str]; 7] = [
+    let ways: [&[&str]; 8] = [
         &["RPUSH c 1", "RENAME c a"],
         &["RPUSH c 1", "RENAMENX c a"],
         &["RPUSH c 1", "COPY c a"],
         &["RPUSH c 1", "LMOVE c a LEFT LEFT"],
+        &["RPUSH c 1", "SORT c STORE a"],
         &["SELECT 1", "RPUSH a 1", "MOVE a 0"],
         &["SELECT 1", "RPUSH c 1", "COPY c a DB 0"],
         &["SELECT 1", "RPUSH a 1", "SWAPDB 0 1"],

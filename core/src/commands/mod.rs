@@ -13,6 +13,7 @@ pub mod ranges;
 pub mod sampling;
 pub mod scan;
 mod sets;
+mod sort;
 mod streams;
 mod strings;
 mod zsets;
@@ -41,6 +42,7 @@ pub const FAMILIES: &[&Family] = &[
     &sets::algebra::FAMILY,
     &lists::ends::FAMILY,
     &lists::middle::FAMILY,
+    &sort::FAMILY,
     &streams::ACKNOWLEDGING,
     &streams::ADDING,
     &streams::CLAIMING,

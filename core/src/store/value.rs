@@ -211,6 +211,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The allocation of a string that has one of its own.
+    #[inline]
+    pub fn shared(&self) -> Option<&'a SharedBytes> {
+        match self.external? {
+            External::Bytes(bytes) => Some(bytes),
+            External::Object(_) => None,
+        }
+    }
+
     pub fn any_object(&self) -> Option<&'a dyn Object> {
         match self.external? {
             External::Object(object) => Some(&**object),

@@ -25,6 +25,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod sets;
+mod sort;
 mod strings;
 mod zsets;
 
@@ -38,6 +39,7 @@ const FAMILIES: &[&Family] = &[
     &keys::FAMILY,
     &lists::FAMILY,
     &sets::FAMILY,
+    &sort::FAMILY,
     &strings::FAMILY,
     &zsets::FAMILY,
 ];
