@@ -26,6 +26,7 @@ mod keys;
 mod lists;
 mod sets;
 mod sort;
+mod streams;
 mod strings;
 mod zsets;
 
@@ -40,6 +41,7 @@ const FAMILIES: &[&Family] = &[
     &lists::FAMILY,
     &sets::FAMILY,
     &sort::FAMILY,
+    &streams::FAMILY,
     &strings::FAMILY,
     &zsets::FAMILY,
 ];

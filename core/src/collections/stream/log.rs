@@ -203,6 +203,10 @@ impl Log {
     fn remove_node(&mut self, base: Id) {
         let newest = self.newest.take_if(|node| node.base == base);
         self.len -= newest.or_else(|| self.sealed.remove(&base)).expect("the node exists").len();
+        if self.newest.is_none() {
+            let last_base = self.sealed.last_until(Unbounded).map(|&(base, _)| base);
+            self.newest = last_base.and_then(|base| self.sealed.remove(&base));
+        }
     }
 
     /// The only node that can hold `id`.

@@ -302,7 +302,8 @@ fn xreadgroup(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
                 });
                 sent > 0 || history_start.is_some()
             });
-            let outcome = visit.outcome(sent > 0);
+            // As in Redis, reading history is no change, though it counts deliveries.
+            let outcome = visit.outcome(sent > 0 && history_start.is_none());
             if let Some(min_idle) = options.claim_min_idle
                 && (parts.count == 0 && options.blocks && may_block)
                 && let Some(delivered_at) = visit.group.first_delivery_after(now - min_idle)
