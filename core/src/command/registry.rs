@@ -18,6 +18,7 @@ pub struct Spec<R> {
     /// The index of its key, if it always has exactly one.
     pub only_key: Option<usize>,
     flags: u32,
+    is_told_by_fold: bool,
 }
 
 impl<R> Spec<R> {
@@ -51,6 +52,8 @@ impl<R> Spec<R> {
         Self {
             categories: Category::ALL.iter().copied().filter(belongs).collect(),
             flags: meta.flags.iter().map(|&flag| 1 << flag as u32).sum(),
+            is_told_by_fold: (2..=8).contains(&meta.name.len())
+                && meta.name.bytes().all(|byte| byte.is_ascii_lowercase()),
             subcommands: Vec::new(),
             meta,
             run,
@@ -136,7 +139,7 @@ impl<R: Copy> Registry<R> {
     }
 
     /// The top-level command of this name, in any letter case.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, name: &[u8]) -> Option<&Spec<R>> {
         let folded = fold(name);
         for index in probe(folded) {
@@ -145,7 +148,7 @@ impl<R: Copy> Registry<R> {
             let own = spec.meta.name.as_bytes();
             if candidate == folded
                 && own.len() == name.len()
-                && (name.len() <= 8 || own.eq_ignore_ascii_case(name))
+                && (spec.is_told_by_fold || own.eq_ignore_ascii_case(name))
             {
                 return Some(spec);
             }
@@ -154,7 +157,7 @@ impl<R: Copy> Registry<R> {
     }
 
     /// The command or subcommand that a request names, if its arity fits.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&self, args: &Args) -> Result<(&Spec<R>, R)> {
         let Some(mut spec) = self.get(args.bytes(0)) else { return Err(unknown_command(args)) };
         if !spec.subcommands.is_empty() && args.len() > 1 {
@@ -169,12 +172,17 @@ impl<R: Copy> Registry<R> {
     }
 }
 
-/// A name's last eight bytes, in lower case.
-#[inline]
+/// A word that ignores letter case. With the length, it identifies a name of up to eight letters.
+#[inline(always)]
 fn fold(name: &[u8]) -> u64 {
-    name[name.len().saturating_sub(8)..]
-        .iter()
-        .fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase()))
+    let word = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (_, _, &[first, .., last]) => u64::from_le_bytes([first, name[1], last, 0, 0, 0, 0, 0]),
+        _ => 0,
+    };
+    word | u64::from_le_bytes([0x20; 8])
 }
 
 #[inline]

@@ -7,6 +7,7 @@ mod blocking;
 mod databases;
 mod entry;
 mod expiry;
+mod lookahead;
 mod shard;
 mod usage;
 
@@ -14,6 +15,7 @@ pub use blocking::{Client, Served, Wait, Waiter};
 pub use databases::{DbIndex, Freeing};
 pub use entry::{Entry, Ttl};
 pub use expiry::Sweep;
+pub use lookahead::{Hint, Lookahead};
 pub use shard::{Garbage, Shard, ShardStats};
 pub use usage::UsageClock;
 
@@ -86,13 +88,13 @@ impl<'a> Keyspace<'a> {
     }
 
     /// Reads a key of any kind.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, key: &[u8]) -> Option<Value<'_>> {
         self.read(key, self.touch)
     }
 
     /// Reads a key that must be of this kind if it exists.
-    #[inline]
+    #[inline(always)]
     pub fn get_as(&mut self, key: &[u8], kind: Kind) -> Result<Option<Value<'_>>> {
         self.get(key).map(|value| value.of_kind(kind)).transpose()
     }

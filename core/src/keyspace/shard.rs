@@ -44,18 +44,6 @@ impl Shard {
         }
     }
 
-    /// The first step of looking a key up ahead of time.
-    #[inline]
-    pub fn prefetch_bucket(&self, db: usize, hash: u64) {
-        self.stores[db].prefetch_bucket(hash);
-    }
-
-    /// The second step, some keys after the first.
-    #[inline]
-    pub fn prefetch_record(&self, db: usize, hash: u64) {
-        self.stores[db].prefetch_record(hash);
-    }
-
     pub fn key_count(&self, db: usize) -> usize {
         self.stores[db].len()
     }

@@ -96,6 +96,21 @@ fn key_at(slabs: &Slabs, address: Address) -> &[u8] {
     &record[Header::read(record).key()]
 }
 
+/// Equality that takes no call for keys of the usual lengths.
+#[inline(always)]
+fn same_bytes(one: &[u8], other: &[u8]) -> bool {
+    fn same_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        (one.first_chunk::<N>() == other.first_chunk())
+            & (one.last_chunk::<N>() == other.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            16..=32 => same_ends::<16>(one, other),
+            8..16 => same_ends::<8>(one, other),
+            _ => one == other,
+        }
+}
+
 pub(crate) struct Store {
     table: Table,
     slabs: Slabs,
@@ -134,18 +149,20 @@ impl Store {
         self.table.prefetch(hash);
     }
 
-    /// Reads the bucket, which should have been prefetched, to prefetch the record.
+    /// Where the key with this hash most likely lies, going by its bucket alone. Null if nowhere.
     #[inline]
-    pub fn prefetch_record(&self, hash: u64) {
-        if let Some((_, address)) = self.table.find(hash, |_| true) {
-            self.slabs.prefetch(address);
-        }
+    pub fn likely_record(&self, hash: u64) -> *const u8 {
+        let found = self.table.find(hash, |_| true);
+        found.map_or(std::ptr::null(), |(_, address)| self.slabs.at(address).as_ptr())
     }
 
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8]) -> Option<Found> {
-        let (position, address) =
-            self.table.find(hash, |address| key_at(&self.slabs, address) == key)?;
+        let (position, address) = self.table.find(
+            hash,
+            #[inline(always)]
+            |address| same_bytes(key_at(&self.slabs, address), key),
+        )?;
         Some(Found { hash, address, position: Some(position) })
     }
 

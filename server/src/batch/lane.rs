@@ -5,15 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use tutti_core::CommandError;
 use tutti_core::command::{Handler, Piece};
-use tutti_core::keyspace::{DbIndex, Keyspace, Served, Sweep, Touch, Waiter};
+use tutti_core::keyspace::{DbIndex, Hint, Keyspace, Lookahead, Served, Sweep, Touch, Waiter};
 use tutti_core::resp::{Protocol, Reply, Request, Requests};
 
 use super::{KEEP_BYTES, recycle};
 use crate::client::Client;
-
-/// How many keys ahead of the running step buckets are prefetched, and records.
-const BUCKETS_AHEAD: usize = 16;
-const RECORDS_AHEAD: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Task {
@@ -43,15 +39,6 @@ pub(super) struct Step {
     pub touch: Touch,
     /// How many hints this step and those before it have.
     pub hints_end: u32,
-}
-
-/// A key that a step is going to look up.
-#[derive(Clone, Copy)]
-pub(super) struct Hint {
-    pub hash: u64,
-    pub db: DbIndex,
-    /// Its shard's place among those lent.
-    pub place: u32,
 }
 
 /// Where a step's reply ends, and the sum of what it and the steps before it counted.
@@ -104,9 +91,9 @@ impl Lane {
     pub fn run(&self, db: &mut Keyspace, requests: &Requests) {
         let output = &mut *self.output.lock().expect("a panic ends the process");
         output.ends.push(End::default());
-        let (mut prefetcher, mut total) = (Prefetcher::default(), 0);
+        let (mut lookahead, mut total) = (Lookahead::new(db, &self.hints), 0);
         for step in &self.steps {
-            prefetcher.advance(db, &self.hints, step.hints_end as usize);
+            lookahead.advance(db, step.hints_end as usize);
             db.act_for(step.db, step.touch);
             let reply = &mut output.reply;
             reply.protocol = step.protocol;
@@ -160,32 +147,6 @@ impl Errand {
             }
             Self::Unblock(waiter) => db.unblock(waiter),
             Self::Sweep(place) => db.sweep(*place) == Sweep::Behind,
-        }
-    }
-}
-
-/// Two cursors that run ahead of the steps, so that a lookup's two cache misses are over when it starts.
-#[derive(Default)]
-struct Prefetcher {
-    buckets: usize,
-    records: usize,
-}
-
-impl Prefetcher {
-    /// Gets ready for a step whose hints end at `needed`.
-    #[inline(always)]
-    fn advance(&mut self, db: &Keyspace, hints: &[Hint], needed: usize) {
-        while let Some(hint) =
-            hints.get(self.buckets).filter(|_| self.buckets < needed + BUCKETS_AHEAD)
-        {
-            db.shard(hint.place as usize).prefetch_bucket(hint.db.index(), hint.hash);
-            self.buckets += 1;
-        }
-        while let Some(hint) =
-            hints.get(self.records).filter(|_| self.records < needed + RECORDS_AHEAD)
-        {
-            db.shard(hint.place as usize).prefetch_record(hint.db.index(), hint.hash);
-            self.records += 1;
         }
     }
 }

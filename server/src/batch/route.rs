@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 use tutti_core::CommandError;
 use tutti_core::command::{Find, Flag, Handler, Merge, Meta, Piece, Run};
-use tutti_core::keyspace::{DbIndex, Touch, Waiter};
+use tutti_core::keyspace::{DbIndex, Hint, Touch, Waiter};
 use tutti_core::resp::{Args, Protocol, Request, Requests};
 use tutti_core::slot::Slot;
 
 use super::Batch;
-use super::lane::{Errand, Hint, Step, Task};
+use super::lane::{Errand, Step, Task};
 use super::stitch::{Question, Recipient, Stitch};
 use crate::client::{Client, Session};
 use crate::commands::Spec;
