@@ -12,30 +12,25 @@ use std::sync::LazyLock;
 use criterion::{BatchSize, BenchmarkId, Criterion, SamplingMode, Throughput};
 use criterion::{criterion_group, criterion_main};
 use tutti_core::event::Event;
-use tutti_core::keyspace::{Keyspace, Shard, Ttl};
+use tutti_core::keyspace::{DbIndex, Hint, Keyspace, Lookahead, Shard, Ttl};
 use tutti_core::settings::Settings;
 use tutti_core::store::{KeyHasher, Kind};
-
-/// As far ahead as the server prefetches.
-const BUCKETS_AHEAD: usize = 16;
-const RECORDS_AHEAD: usize = 8;
 
 static HASHER: LazyLock<KeyHasher> = LazyLock::new(|| KeyHasher::new([1, 2, 3, 4]));
 static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::default);
 
-/// With its hash, which the server has from routing by the time that it prefetches.
-struct Key {
-    name: [u8; 16],
-    hash: u64,
+struct Keys {
+    names: Vec<[u8; 16]>,
+    /// The server has these from routing by the time that it prefetches.
+    hints: Vec<Hint>,
 }
 
-fn shuffled_keys(numbers: std::ops::Range<usize>, seed: u64) -> Vec<Key> {
+fn shuffled_keys(numbers: std::ops::Range<usize>, seed: u64) -> Keys {
     let names = numbers.map(|number| format!("key:{number:012}").into_bytes());
-    let mut keys: Vec<_> = names
-        .map(|name| Key { hash: HASHER.hash(&name), name: name.try_into().expect("it is padded") })
-        .collect();
-    fastrand::Rng::with_seed(seed).shuffle(&mut keys);
-    keys
+    let mut names: Vec<[u8; 16]> = names.map(|name| name.try_into().expect("it is padded")).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut names);
+    let hint = |name: &[u8; 16]| Hint { hash: HASHER.hash(name), db: DbIndex::default(), place: 0 };
+    Keys { hints: names.iter().map(hint).collect(), names }
 }
 
 struct Table([Option<Box<Shard>>; 1]);
@@ -48,17 +43,15 @@ impl Table {
     /// Runs `step` on each key, and returns how many of them it found.
     fn visit(
         &mut self,
-        keys: &[Key],
+        keys: &Keys,
         prefetches: bool,
         step: impl Fn(&mut Keyspace, &[u8]) -> bool,
     ) -> usize {
         let (mut db, mut found) = (Keyspace::new(&mut self.0, &SETTINGS, 0), 0);
-        for (index, key) in keys.iter().enumerate() {
-            if prefetches && let Some(far) = keys.get(index + BUCKETS_AHEAD) {
-                db.shard(0).prefetch_bucket(0, far.hash);
-                db.shard(0).prefetch_record(0, keys[index + RECORDS_AHEAD].hash);
-            }
-            found += usize::from(step(&mut db, black_box(&key.name[..])));
+        let mut lookahead = Lookahead::new(&db, if prefetches { &keys.hints } else { &[] });
+        for (index, name) in keys.names.iter().enumerate() {
+            lookahead.advance(&mut db, index + 1);
+            found += usize::from(step(&mut db, black_box(&name[..])));
         }
         found
     }

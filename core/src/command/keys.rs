@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::{Meta, named};
 use crate::number::parse_int;
 use crate::resp::Args;
+use crate::{CommandError, Result};
 
 named! {
     /// What a command does with a key: one of the first four, and any of the rest.
@@ -113,6 +114,16 @@ impl Keys {
 }
 
 impl Meta {
+    /// The indexes of a split command's keys, each of which starts a group of arguments.
+    #[inline]
+    pub fn split_keys(&self, args: &Args) -> Result<StepBy<Range<usize>>> {
+        let Find::Range { step, .. } = self.keys[0].find else { panic!("a split command's keys are a range") };
+        if !(args.len() - 1).is_multiple_of(step) {
+            return Err(CommandError::WrongArity(self.name));
+        }
+        Ok((1..args.len()).step_by(step))
+    }
+
     /// Whether a blocking command asks to block: the readers of streams do so only with `BLOCK`.
     pub fn may_block(&self, args: &Args) -> bool {
         !self.name.starts_with("xread") || (1..args.len()).any(|index| args.is(index, "BLOCK"))

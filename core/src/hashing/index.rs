@@ -71,7 +71,7 @@ fn buckets_for(len: usize) -> usize {
 }
 
 /// Where an entry is in its index, until that is rebuilt.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Place {
     bucket: u16,
     slot: u16,
@@ -113,7 +113,10 @@ impl<R: Reference> Index<R> {
 
     #[inline]
     pub fn prefetch(&self, hash: u64) {
-        prefetch(self.buckets.as_ptr().wrapping_add(self.home(hash)));
+        let home = self.buckets.as_ptr().wrapping_add(self.home(hash));
+        prefetch(home);
+        // Up to one entry in ten has overflowed, nearly always into the next bucket.
+        prefetch(home.wrapping_add(1));
     }
 
     /// The first entry that may have this hash and that `accept` takes.
@@ -134,6 +137,14 @@ impl<R: Reference> Index<R> {
             index = self.after(index);
         }
         None
+    }
+
+    /// The entry at a place, which need not have come from this index.
+    #[inline(always)]
+    pub fn get(&self, place: Place) -> Option<R> {
+        let (bucket, slot) =
+            (self.buckets.get(usize::from(place.bucket))?, usize::from(place.slot));
+        (bucket.tags[slot] != 0).then_some(bucket.references[slot])
     }
 
     /// Adds an entry that is not there.

@@ -150,6 +150,14 @@ impl Waiters {
 }
 
 impl Keyspace<'_> {
+    /// Runs a command that may answer [`CommandError::Blocked`].
+    pub fn run_blocking(&mut self, handler: Handler, args: &Args, reply: &mut Reply) -> crate::Result {
+        self.may_block = true;
+        let result = handler(self, args, reply);
+        self.may_block = false;
+        result
+    }
+
     /// Queues a command that answered `wait`.
     pub fn block(
         &mut self,
@@ -233,7 +241,7 @@ impl Keyspace<'_> {
                 continue;
             }
             let mut reply = Reply::new(waiter.protocol);
-            match (waiter.handler)(self, &waiter.args(), &mut reply) {
+            match self.run_blocking(waiter.handler, &waiter.args(), &mut reply) {
                 Ok(()) => {}
                 Err(CommandError::Blocked(_)) => continue,
                 Err(error) => self.fail(&mut reply, 0, &error),
@@ -241,13 +249,5 @@ impl Keyspace<'_> {
             self.unblock(&waiter);
             served.push(Served { waiter, reply });
         }
-    }
-
-    /// Replaces whatever a handler replied since `mark` with its error.
-    #[cold]
-    pub fn fail(&mut self, reply: &mut Reply, mark: usize, error: &CommandError) {
-        self.any_shard().stats.error_replies += 1;
-        reply.rope.truncate(mark);
-        reply.error(error);
     }
 }

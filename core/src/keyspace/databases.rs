@@ -109,7 +109,7 @@ impl Keyspace<'_> {
                 rank < passed
             })?;
             let key = store.random(&mut rng)?.key().to_vec();
-            if self.look_up(&key, super::Touch::No).2.is_some() {
+            if self.look_up(&key, super::Touch::No).1.is_some() {
                 return Some(key);
             }
         }

@@ -25,7 +25,6 @@ pub struct Entry<'a> {
     pub(super) shard: &'a mut Shard,
     pub(super) db: usize,
     pub(super) key: &'a [u8],
-    pub(super) hash: u64,
     pub(super) found: Option<Found>,
     /// The kind of value that a write creates.
     pub(super) kind: Kind,
@@ -41,7 +40,7 @@ impl Entry<'_> {
         self.found.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> Option<Value<'_>> {
         Some(self.shard.stores[self.db].value(self.found?))
     }
@@ -102,7 +101,7 @@ impl Entry<'_> {
     }
 
     /// Replaces the whole value, whatever kind it was, or creates the key.
-    #[inline]
+    #[inline(always)]
     pub fn put<'c>(&mut self, content: impl Into<Content<'c>>, ttl: Ttl) {
         let old = self.value();
         let deadline = match ttl {
@@ -199,7 +198,7 @@ impl Entry<'_> {
                 let old = store.replace(found, self.key, attributes, content);
                 self.shard.dispose(old);
             }
-            None => self.found = Some(store.insert(self.hash, self.key, attributes, content)),
+            None => self.found = Some(store.insert(self.key, attributes, content)),
         }
         self.changed = true;
     }

@@ -55,8 +55,7 @@ impl Shard {
             }
             self.sweep.page += 1;
             looking += self.stores[db].collect_due(page, now, &mut due);
-            for (hash, address) in due.drain(..) {
-                let found = self.stores[db].found_at(hash, address);
+            for found in due.drain(..) {
                 let value = self.stores[db].value(found);
                 value.key().clone_into(&mut key);
                 let kind = value.kind();

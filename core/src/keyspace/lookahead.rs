@@ -6,6 +6,7 @@
 
 use super::{DbIndex, Keyspace};
 use crate::prefetch::prefetch;
+use crate::store::Position;
 
 const GROUP: usize = 16;
 
@@ -22,34 +23,38 @@ pub struct Lookahead<'a> {
     hints: &'a [Hint],
     /// How many of them have had their record prefetched.
     done: usize,
+    /// Where the last of those were seen, by their index modulo the length.
+    guesses: [Position; 2 * GROUP],
 }
 
 impl<'a> Lookahead<'a> {
     pub fn new(db: &Keyspace, hints: &'a [Hint]) -> Self {
-        let lookahead = Self { hints, done: 0 };
+        let lookahead = Self { hints, done: 0, guesses: [Position::default(); _] };
         lookahead.prefetch_buckets(db, 0);
         lookahead
     }
 
     /// Gets ready for a command whose hints end at `needed`.
     #[inline(always)]
-    pub fn advance(&mut self, db: &Keyspace, needed: usize) {
+    pub fn advance(&mut self, db: &mut Keyspace, needed: usize) {
         while self.done < self.hints.len().min(needed + GROUP / 2) {
             self.next_group(db);
         }
+        db.guess = self.guesses[needed.wrapping_sub(1) % (2 * GROUP)];
     }
 
     #[inline(never)]
     fn next_group(&mut self, db: &Keyspace) {
-        let mut records = [std::ptr::null(); GROUP];
-        for (hint, record) in self.hints[self.done..].iter().zip(&mut records) {
-            *record =
-                db.shard(hint.place as usize).stores[hint.db.index()].likely_record(hint.hash);
+        let guesses = &mut self.guesses[self.done % (2 * GROUP)..][..GROUP];
+        for (hint, guess) in self.hints[self.done..].iter().zip(guesses) {
+            let store = &db.shard(hint.place as usize).stores[hint.db.index()];
+            if let Some((position, record)) = store.guess(hint.hash) {
+                *guess = position;
+                prefetch(record);
+                // Even a small record often straddles two cache lines.
+                prefetch(record.wrapping_add(47));
+            }
         }
-        let records = records.iter().filter(|record| !record.is_null());
-        records.clone().for_each(|&record| prefetch(record));
-        // Even a small record often straddles two cache lines.
-        records.for_each(|record| prefetch(record.wrapping_add(47)));
         self.done += GROUP;
         self.prefetch_buckets(db, self.done);
     }

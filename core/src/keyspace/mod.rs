@@ -8,6 +8,7 @@ mod databases;
 mod entry;
 mod expiry;
 mod lookahead;
+mod run;
 mod shard;
 mod usage;
 
@@ -22,7 +23,7 @@ pub use usage::UsageClock;
 use crate::event::Event;
 use crate::settings::Settings;
 use crate::slot::shard_of;
-use crate::store::{Content, Found, KeyHasher, Kind, Value};
+use crate::store::{Content, Found, KeyHasher, Kind, Position, Value};
 use crate::{Millis, Result};
 
 /// The shards that are lent to a command: one on its own, or a place for each with those that are held.
@@ -43,12 +44,23 @@ pub struct Keyspace<'a> {
     db: usize,
     touch: Touch,
     may_block: bool,
+    /// Where the lookahead saw the key that the current command is likely to ask for.
+    guess: Position,
 }
 
 impl<'a> Keyspace<'a> {
     pub fn new(shards: &'a mut Lent, settings: &'a Settings, now: Millis) -> Self {
         let clock = UsageClock::new(settings.usage, now);
-        Self { shards, settings, now, clock, db: 0, touch: Touch::Yes, may_block: true }
+        Self {
+            shards,
+            settings,
+            now,
+            clock,
+            db: 0,
+            touch: Touch::Yes,
+            may_block: false,
+            guess: Position::default(),
+        }
     }
 
     /// Takes on the state of the client whose command comes next.
@@ -103,7 +115,7 @@ impl<'a> Keyspace<'a> {
     #[inline(always)]
     pub fn read(&mut self, key: &[u8], touch: Touch) -> Option<Value<'_>> {
         let db = self.db;
-        let (shard, _, found) = self.look_up(key, touch);
+        let (shard, found) = self.look_up(key, touch);
         *if found.is_some() { &mut shard.stats.hits } else { &mut shard.stats.misses } += 1;
         Some(shard.stores[db].value(found?))
     }
@@ -120,7 +132,7 @@ impl<'a> Keyspace<'a> {
     /// Looks at a key without any effect, so that other values can be borrowed meanwhile.
     pub fn peek(&self, key: &[u8]) -> Option<Value<'_>> {
         let store = &self.shard(shard_of(key, self.shards.len())).stores[self.db];
-        let value = store.value(store.find(store.hasher().hash(key), key)?);
+        let value = store.value(store.search(key)?);
         Some(value).filter(|value| !value.has_lapsed(self.now))
     }
 
@@ -136,8 +148,8 @@ impl<'a> Keyspace<'a> {
     #[inline(always)]
     pub fn overwrite<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Entry<'e> {
         let (db, fresh_usage) = (self.db, self.clock.fresh);
-        let (shard, hash, found) = self.look_up(key, self.touch);
-        Entry { shard, db, key, hash, found, kind, fresh_usage, event, changed: false }
+        let (shard, found) = self.look_up(key, self.touch);
+        Entry { shard, db, key, found, kind, fresh_usage, event, changed: false }
     }
 
     /// Holds a key of any kind, to delete it, move it or change its deadline.
@@ -181,16 +193,15 @@ impl<'a> Keyspace<'a> {
     }
 
     #[inline(always)]
-    fn look_up(&mut self, key: &[u8], touch: Touch) -> (&mut Shard, u64, Option<Found>) {
-        let (db, now, clock) = (self.db, self.now, self.clock);
+    fn look_up(&mut self, key: &[u8], touch: Touch) -> (&mut Shard, Option<Found>) {
+        let Self { db, now, clock, guess, .. } = *self;
         let shard = self.shard_for(key);
         let store = &mut shard.stores[db];
-        let hash = store.hasher().hash(key);
-        let Some(found) = store.find(hash, key) else { return (shard, hash, None) };
+        let Some(found) = store.find(key, guess) else { return (shard, None) };
         let value = store.value(found);
         if value.has_lapsed(now) {
             shard.remove_lapsed(db, found, key);
-            return (shard, hash, None);
+            return (shard, None);
         }
         if touch == Touch::Yes {
             let usage = clock.touched(value.usage(), &mut shard.rng);
@@ -199,7 +210,7 @@ impl<'a> Keyspace<'a> {
                 store.set_usage(found, usage);
             }
         }
-        (shard, hash, Some(found))
+        (shard, Some(found))
     }
 }
 

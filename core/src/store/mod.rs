@@ -12,9 +12,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use record::{EDITED, EXTERNAL, HANDLE_BYTES, HAS_DEADLINE, Header, INNER_DEADLINES};
-pub(crate) use slabs::Address;
-use slabs::{MAX_CELL_BYTES, Slabs};
-use table::{Position, Records, Table};
+use slabs::{Address, MAX_CELL_BYTES, Slabs};
+pub(crate) use table::Position;
+use table::{Records, Table};
 pub(crate) use value::External;
 pub use value::{Content, Detached, Form, Kind, Object, Value};
 
@@ -45,13 +45,18 @@ impl BuildHasher for KeyHasher {
     }
 }
 
-/// A key that exists. It stays valid until another key is inserted or removed.
+/// A key that exists. It stays valid until its record is changed through another `Found`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Found {
-    hash: u64,
     address: Address,
-    /// Unknown right after an insertion, which may have rebuilt a segment.
-    position: Option<Position>,
+    /// Only a guess, which saves a search when it is right.
+    position: Position,
+}
+
+impl Found {
+    fn at(address: Address) -> Self {
+        Self { address, position: Position::default() }
+    }
 }
 
 /// What a new record holds besides its key and value.
@@ -149,26 +154,29 @@ impl Store {
         self.table.prefetch(hash);
     }
 
-    /// Where the key with this hash most likely lies, going by its bucket alone. Null if nowhere.
-    #[inline]
-    pub fn likely_record(&self, hash: u64) -> *const u8 {
-        let found = self.table.find(hash, |_| true);
-        found.map_or(std::ptr::null(), |(_, address)| self.slabs.at(address).as_ptr())
-    }
-
+    /// Where the key with this hash most likely is, going by the table alone, and its record.
     #[inline(always)]
-    pub fn find(&self, hash: u64, key: &[u8]) -> Option<Found> {
-        let (position, address) = self.table.find(
-            hash,
-            #[inline(always)]
-            |address| same_bytes(key_at(&self.slabs, address), key),
-        )?;
-        Some(Found { hash, address, position: Some(position) })
+    pub fn guess(&self, hash: u64) -> Option<(Position, *const u8)> {
+        let (position, address) = self.table.find(hash, |_| true)?;
+        Some((position, self.slabs.at(address).as_ptr()))
     }
 
-    /// The entry of a record that a walk over pages came to.
-    pub fn found_at(&self, hash: u64, address: Address) -> Found {
-        Found { hash, address, position: None }
+    /// Looks at `guess` first. A wrong one, even from another store, costs only time.
+    #[inline(always)]
+    pub fn find(&self, key: &[u8], guess: Position) -> Option<Found> {
+        match self.table.get(guess) {
+            Some(address) if same_bytes(key_at(&self.slabs, address), key) => {
+                Some(Found { address, position: guess })
+            }
+            _ => self.search(key),
+        }
+    }
+
+    #[inline(never)]
+    pub fn search(&self, key: &[u8]) -> Option<Found> {
+        let is_key = |address| same_bytes(key_at(&self.slabs, address), key);
+        let (position, address) = self.table.find(self.hasher.hash(key), is_key)?;
+        Some(Found { address, position })
     }
 
     #[inline(always)]
@@ -192,23 +200,17 @@ impl Store {
 
     /// Adds a key that does not exist.
     #[inline]
-    pub fn insert(
-        &mut self,
-        hash: u64,
-        key: &[u8],
-        attributes: Attributes,
-        content: Content,
-    ) -> Found {
+    pub fn insert(&mut self, key: &[u8], attributes: Attributes, content: Content) -> Found {
         let header = header_for(key, attributes, &content);
         let address = self.slabs.allocate(header.size());
         self.slabs.at_mut(address)[header.key()].copy_from_slice(key);
         self.fill(address, header, attributes.deadline, content);
-        self.table.insert(hash, address, &Keys(&self.slabs, &self.hasher));
-        Found { hash, address, position: None }
+        self.table.insert(self.hasher.hash(key), address, &Keys(&self.slabs, &self.hasher));
+        Found::at(address)
     }
 
     /// Gives a key a new value, and returns the old one if that was external.
-    #[inline]
+    #[inline(always)]
     pub fn replace(
         &mut self,
         found: &mut Found,
@@ -222,7 +224,7 @@ impl Store {
         if moves {
             self.slabs.free(found.address);
             let address = self.slabs.allocate(header.size());
-            self.repoint(found, address);
+            self.repoint(found, key, address);
         }
         if moves || old.key() != header.key() {
             self.slabs.at_mut(found.address)[header.key()].copy_from_slice(key);
@@ -233,8 +235,9 @@ impl Store {
 
     /// Removes a key, and returns its value if that was external.
     pub fn remove(&mut self, found: Found) -> Option<External> {
-        let position = self.position(&found);
-        self.table.remove(found.hash, position, &Keys(&self.slabs, &self.hasher));
+        let position = self.position(&found, key_at(&self.slabs, found.address));
+        let keys = Keys(&self.slabs, &self.hasher);
+        self.table.remove(keys.hash(found.address), position, &keys);
         let (_, external) = self.vacate(found.address);
         self.slabs.free(found.address);
         external
@@ -318,7 +321,7 @@ impl Store {
                 self.slabs.note_deadline(to, deadline);
             }
             self.slabs.free(from);
-            self.repoint(found, to);
+            self.repoint(found, key, to);
         } else {
             let attributes =
                 Attributes { flags: new.flags, usage: new.usage, deadline: old.deadline(record) };
@@ -342,14 +345,9 @@ impl Store {
         self.slabs.page_count()
     }
 
-    /// Lists, with their hashes, the keys on a page that have lapsed or hold something that has.
+    /// Lists the keys on a page that have lapsed or hold something that has.
     /// The caller must deal with each of them. Returns how many records it read.
-    pub fn collect_due(
-        &mut self,
-        page: usize,
-        now: Millis,
-        due: &mut Vec<(u64, Address)>,
-    ) -> usize {
+    pub fn collect_due(&mut self, page: usize, now: Millis, due: &mut Vec<Found>) -> usize {
         if !self.slabs.take_due(page, now) {
             return 0;
         }
@@ -370,9 +368,8 @@ impl Store {
                 }
             }
             if is_due {
-                let hash = self.hasher.hash(&record[header.key()]);
-                self.table.prefetch(hash);
-                due.push((hash, address));
+                self.table.prefetch(self.hasher.hash(&record[header.key()]));
+                due.push(Found::at(address));
             }
         }
         if let Some((deadline, address)) = earliest {
@@ -448,18 +445,19 @@ impl Store {
         (header, handle.map(|handle| self.slabs.externals_mut(address).remove(handle)))
     }
 
-    fn repoint(&mut self, found: &mut Found, address: Address) {
-        self.table.repoint(self.position(found), address);
-        found.address = address;
+    fn repoint(&mut self, found: &mut Found, key: &[u8], address: Address) {
+        *found = Found { address, position: self.position(found, key) };
+        self.table.repoint(found.position, address);
     }
 
-    fn position(&self, found: &Found) -> Position {
-        found.position.unwrap_or_else(|| {
-            self.table
-                .find(found.hash, |address| address == found.address)
-                .expect("the key exists")
-                .0
-        })
+    fn position(&self, found: &Found, key: &[u8]) -> Position {
+        if self.table.get(found.position) == Some(found.address) {
+            return found.position;
+        }
+        self.table
+            .find(self.hasher.hash(key), |address| address == found.address)
+            .expect("the key exists")
+            .0
     }
 }
 

@@ -6,6 +6,7 @@
 //! Invariant: a free cell starts with a zero byte, and a record never does.
 
 use std::mem;
+use std::num::NonZeroU64;
 
 use slab::Slab;
 
@@ -30,26 +31,47 @@ fn class_of(size: usize) -> (usize, usize) {
     ((step_bits as usize - 2) * 16 + steps, steps << step_bits)
 }
 
-/// A page number in three bytes, after an offset in two.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Address([u8; 5]);
+/// A page number in three bytes, above an offset in two. The top bit is set to spare `Option` a tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address(NonZeroU64);
+
+/// An address as the table keeps it.
+#[derive(Clone, Copy, Default)]
+pub struct PackedAddress([u8; 5]);
 
 impl Address {
     #[inline(always)]
     fn new(page: usize, offset: usize) -> Self {
-        let [a, b, c, d, e, ..] = ((page as u64) << 16 | offset as u64).to_le_bytes();
-        Self([a, b, c, d, e])
+        Self::from_bits((page as u64) << 16 | offset as u64)
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Self {
+        Self(const { NonZeroU64::new(1 << 63).unwrap() } | bits)
     }
 
     #[inline(always)]
     fn page(self) -> usize {
-        let [_, b, c, d, e] = self.0;
-        (u32::from_le_bytes([b, c, d, e]) >> 8) as usize
+        (self.0.get() >> 16) as u32 as usize
     }
 
     #[inline(always)]
     fn offset(self) -> usize {
-        u16::from_le_bytes([self.0[0], self.0[1]]).into()
+        (self.0.get() as u16).into()
+    }
+
+    #[inline(always)]
+    pub fn pack(self) -> PackedAddress {
+        let [a, b, c, d, e, ..] = self.0.get().to_le_bytes();
+        PackedAddress([a, b, c, d, e])
+    }
+}
+
+impl PackedAddress {
+    #[inline(always)]
+    pub fn unpack(self) -> Address {
+        let [a, b, c, d, e] = self.0;
+        Address::from_bits(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]))
     }
 }
 

@@ -3,7 +3,7 @@
 //! It holds a byte of each hash and no keys, so it asks the records whenever it needs more.
 //! Invariant: no segment is left crowded.
 
-use super::slabs::Address;
+use super::slabs::{Address, PackedAddress};
 use crate::hashing::{Directory, Index, MAX_FRESH_LEN, Place, Prefix, Reference, Segment};
 
 /// The records, which a table must consult because it stores no hashes.
@@ -16,11 +16,11 @@ pub trait Records {
 #[repr(align(64))]
 pub struct CacheLine;
 
-impl Reference for Address {
+impl Reference for PackedAddress {
     type Alignment = CacheLine;
 }
 
-impl Segment for Index<Address> {
+impl Segment for Index<PackedAddress> {
     fn prefix(&self) -> Prefix {
         self.prefix()
     }
@@ -30,15 +30,16 @@ impl Segment for Index<Address> {
     }
 }
 
-/// Where an entry is, until the next insertion or removal.
-#[derive(Clone, Copy, Debug)]
+/// Where an entry was when it was found. Any insertion or removal may move it.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
 pub struct Position {
     segment: u32,
     place: Place,
 }
 
 pub struct Table {
-    directory: Directory<Index<Address>>,
+    directory: Directory<Index<PackedAddress>>,
     len: usize,
 }
 
@@ -63,18 +64,30 @@ impl Table {
     pub fn find(
         &self,
         hash: u64,
-        accept: impl FnMut(Address) -> bool,
+        mut accept: impl FnMut(Address) -> bool,
     ) -> Option<(Position, Address)> {
         let segment = self.directory.locate(hash);
-        let (place, address) = self.directory[segment].find(hash, accept)?;
-        Some((Position { segment: segment as u32, place }, address))
+        let (place, address) = self.directory[segment].find(
+            hash,
+            #[inline(always)]
+            |packed| accept(packed.unpack()),
+        )?;
+        Some((Position { segment: segment as u32, place }, address.unpack()))
+    }
+
+    /// The entry at a position, whichever that is by now.
+    #[inline(always)]
+    pub fn get(&self, position: Position) -> Option<Address> {
+        Some(
+            self.directory.segments().get(position.segment as usize)?.get(position.place)?.unpack(),
+        )
     }
 
     /// Adds an entry that is not in the table.
     #[inline]
     pub fn insert(&mut self, hash: u64, address: Address, records: &impl Records) {
         let segment = self.directory.locate(hash);
-        self.directory[segment].insert(hash, address);
+        self.directory[segment].insert(hash, address.pack());
         self.len += 1;
         if self.directory[segment].is_crowded() {
             self.grow(segment, records);
@@ -83,7 +96,7 @@ impl Table {
 
     /// Follows a record that moved.
     pub fn repoint(&mut self, position: Position, address: Address) {
-        self.directory[position.segment as usize].repoint(position.place, address);
+        self.directory[position.segment as usize].repoint(position.place, address.pack());
     }
 
     pub fn remove(&mut self, hash: u64, position: Position, records: &impl Records) {
@@ -100,19 +113,24 @@ impl Table {
         &self,
         from: u64,
         records: &impl Records,
-        visit: impl FnMut(Address),
+        mut visit: impl FnMut(Address),
     ) -> Option<u64> {
-        let prefetch = |address| records.prefetch(address);
-        self.segment_of(from).scan(from, prefetch, |address| records.hash(address), visit)
+        let prefetch = |packed: PackedAddress| records.prefetch(packed.unpack());
+        self.segment_of(from).scan(
+            from,
+            prefetch,
+            |packed| records.hash(packed.unpack()),
+            |packed| visit(packed.unpack()),
+        )
     }
 
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Address> {
         let attempts = std::iter::repeat_with(|| self.segment_of(rng.u64(..)).try_random(rng));
-        attempts.take_while(|_| self.len > 0).flatten().next().map(|(_, address)| address)
+        attempts.take_while(|_| self.len > 0).flatten().next().map(|(_, packed)| packed.unpack())
     }
 
     #[inline(always)]
-    fn segment_of(&self, hash: u64) -> &Index<Address> {
+    fn segment_of(&self, hash: u64) -> &Index<PackedAddress> {
         &self.directory[self.directory.locate(hash)]
     }
 
@@ -137,16 +155,19 @@ impl Table {
     }
 }
 
-fn entries_of(segments: &[&Index<Address>], records: &impl Records) -> Vec<(u64, Address)> {
+fn entries_of(
+    segments: &[&Index<PackedAddress>],
+    records: &impl Records,
+) -> Vec<(u64, PackedAddress)> {
     let mut entries = Vec::with_capacity(segments.iter().map(|segment| segment.len()).sum());
     for segment in segments {
-        let prefetch = |address| records.prefetch(address);
-        segment.for_each(prefetch, |address| entries.push((records.hash(address), address)));
+        let prefetch = |packed: PackedAddress| records.prefetch(packed.unpack());
+        segment.for_each(prefetch, |packed| entries.push((records.hash(packed.unpack()), packed)));
     }
     entries
 }
 
-fn index_of(prefix: Prefix, entries: &[(u64, Address)]) -> Index<Address> {
+fn index_of(prefix: Prefix, entries: &[(u64, PackedAddress)]) -> Index<PackedAddress> {
     let mut index = Index::new(prefix, entries.len());
     entries.iter().for_each(|&(hash, address)| index.insert(hash, address));
     index

@@ -13,14 +13,14 @@ fn store() -> Store {
 }
 
 fn find(store: &Store, key: &[u8]) -> Option<Found> {
-    store.find(store.hasher.hash(key), key)
+    store.find(key, Position::default())
 }
 
 fn put(store: &mut Store, key: &[u8], value: &[u8], deadline: Option<Millis>) {
     let attributes = Attributes::new(Kind::String, 0, deadline);
     match find(store, key) {
         Some(mut found) => drop(store.replace(&mut found, key, attributes, value.into())),
-        None => drop(store.insert(store.hasher.hash(key), key, attributes, value.into())),
+        None => drop(store.insert(key, attributes, value.into())),
     }
 }
 
@@ -72,7 +72,7 @@ proptest! {
                 (Step::Expire(now), _) => {
                     let mut due = Vec::new();
                     (0..store.page_count()).for_each(|page| _ = store.collect_due(page, now, &mut due));
-                    due.into_iter().for_each(|(hash, address)| drop(store.remove(store.found_at(hash, address))));
+                    due.into_iter().for_each(|found| drop(store.remove(found)));
                     model.retain(|_, (_, deadline)| deadline.is_none_or(|deadline| deadline >= now));
                 }
                 _ => {}

@@ -128,7 +128,7 @@ impl Errand {
         match self {
             Self::MayBlock(handler, client) => {
                 let (args, mark) = (requests.args(step.request), output.reply.mark());
-                match handler(db, &args, &mut output.reply) {
+                match db.run_blocking(*handler, &args, &mut output.reply) {
                     Ok(()) => {}
                     Err(CommandError::Blocked(wait)) => {
                         output.reply.rope.truncate(mark);

@@ -11,8 +11,7 @@
 
 use std::sync::Arc;
 
-use tutti_core::CommandError;
-use tutti_core::command::{Find, Flag, Handler, Merge, Meta, Piece, Run};
+use tutti_core::command::{Flag, Handler, Merge, Meta, Piece, Run};
 use tutti_core::keyspace::{DbIndex, Hint, Touch, Waiter};
 use tutti_core::resp::{Args, Protocol, Request, Requests};
 use tutti_core::slot::Slot;
@@ -154,13 +153,7 @@ impl Batch {
         merge: Merge,
         step: impl Fn(Task) -> Step,
     ) -> tutti_core::Result {
-        let Find::Range { step: group, .. } = meta.keys[0].find else {
-            panic!("a split command's keys are a range")
-        };
-        if !(args.len() - 1).is_multiple_of(group) {
-            return Err(CommandError::WrongArity(meta.name));
-        }
-        let indexes = (1..args.len()).step_by(group);
+        let indexes = meta.split_keys(args)?;
         // One joint piece makes all of them joint, or other batches' parts could come in between.
         let ties = &self.rules.ties;
         if !ties.shards().is_empty()
