@@ -27,7 +27,8 @@ struct Keys {
 
 fn shuffled_keys(numbers: std::ops::Range<usize>, seed: u64) -> Keys {
     let names = numbers.map(|number| format!("key:{number:012}").into_bytes());
-    let mut names: Vec<[u8; 16]> = names.map(|name| name.try_into().expect("it is padded")).collect();
+    let mut names: Vec<[u8; 16]> =
+        names.map(|name| name.try_into().expect("it is padded")).collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut names);
     let hint = |name: &[u8; 16]| Hint { hash: HASHER.hash(name), db: DbIndex::default(), place: 0 };
     Keys { hints: names.iter().map(hint).collect(), names }

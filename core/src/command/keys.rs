@@ -117,7 +117,9 @@ impl Meta {
     /// The indexes of a split command's keys, each of which starts a group of arguments.
     #[inline]
     pub fn split_keys(&self, args: &Args) -> Result<StepBy<Range<usize>>> {
-        let Find::Range { step, .. } = self.keys[0].find else { panic!("a split command's keys are a range") };
+        let Find::Range { step, .. } = self.keys[0].find else {
+            panic!("a split command's keys are a range")
+        };
         if !(args.len() - 1).is_multiple_of(step) {
             return Err(CommandError::WrongArity(self.name));
         }

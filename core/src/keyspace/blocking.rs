@@ -151,7 +151,12 @@ impl Waiters {
 
 impl Keyspace<'_> {
     /// Runs a command that may answer [`CommandError::Blocked`].
-    pub fn run_blocking(&mut self, handler: Handler, args: &Args, reply: &mut Reply) -> crate::Result {
+    pub fn run_blocking(
+        &mut self,
+        handler: Handler,
+        args: &Args,
+        reply: &mut Reply,
+    ) -> crate::Result {
         self.may_block = true;
         let result = handler(self, args, reply);
         self.may_block = false;

@@ -14,7 +14,9 @@ impl Keyspace<'_> {
             Run::Keyed(handler) | Run::Everywhere(handler) | Run::EverywhereIf(_, handler) => {
                 return handler(self, args, reply);
             }
-            Run::EachKey(piece, merge) => (merge, meta.split_keys(args)?.map(|key| piece(self, args, key, reply)).sum()),
+            Run::EachKey(piece, merge) => {
+                (merge, meta.split_keys(args)?.map(|key| piece(self, args, key, reply)).sum())
+            }
             Run::EachShard(piece, merge) => (merge, piece(self, args, 0, reply)),
         };
         reply.insert_at(mark, |reply| merge.reply(total, reply));
