@@ -13,6 +13,7 @@ pub mod keyspace;
 pub mod number;
 mod prefetch;
 pub mod resp;
+pub mod script;
 pub mod settings;
 pub mod slot;
 pub mod store;

@@ -1,0 +1,1 @@
+//! Which keys a script can reach.
