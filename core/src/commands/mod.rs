@@ -11,7 +11,7 @@ mod lists;
 pub mod pops;
 pub mod ranges;
 pub mod sampling;
-pub mod scan;
+mod scan;
 mod sets;
 mod sort;
 mod streams;
@@ -20,7 +20,6 @@ mod zsets;
 
 use crate::collections::set::Set;
 use crate::command::Family;
-use crate::settings::Settings;
 use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
@@ -66,7 +65,7 @@ pub const FAMILIES: &[&Family] = &[
 ];
 
 /// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
-pub fn encoding(value: Value, _settings: &Settings) -> &'static str {
+pub fn encoding(value: Value) -> &'static str {
     if let Some(object) = value.any_object() {
         return object.encoding();
     }

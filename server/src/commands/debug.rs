@@ -79,7 +79,7 @@ fn log(_: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result
 fn object(_: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let value = db.peek(args.bytes(2)).ok_or(CommandError::NoSuchKey)?;
     let (at, usage) = (value.key().as_ptr(), value.usage());
-    let encoding = tutti_core::commands::encoding(value, db.settings());
+    let encoding = tutti_core::commands::encoding(value);
     let mut line = format!("Value at:{at:p} refcount:1 encoding:{encoding} lru:{usage}");
     let idle_seconds = db.usage_clock().idle_seconds(usage);
     line.extend(idle_seconds.map(|seconds| format!(" lru_seconds_idle:{seconds}")));

@@ -29,9 +29,8 @@ const fn question(name: &'static str, handler: Handler) -> Command {
 }
 
 fn encoding(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let settings = db.settings();
     let value = db.read(args.bytes(2), Touch::No);
-    reply.bulk_or_null(value.map(|value| crate::commands::encoding(value, settings)));
+    reply.bulk_or_null(value.map(crate::commands::encoding));
     Ok(())
 }
 
