@@ -17,6 +17,8 @@ pub const FAMILY: Family = Family {
             "name-bound",
             r#"- - + + "[a" "(a" "[c" "(e" "[h" "[0" "(2" "[" "(" "[m" "[\xff" a "" +a"#,
         ),
+        // Redis loses the sign of some zeros while it copies a range, so those sources hold no -0.
+        ("source", "source0 source1"),
         ("weight", "1 2 3 0 -1 0.5 inf -inf x"),
         ("stop", "0 1 2 3 -1 -1 -2 10 9223372036854775807 -9223372036854775808"),
     ],
@@ -45,10 +47,11 @@ pub const FAMILY: Family = Family {
             Exact,
             "(ZRANGEBYSCORE|ZREVRANGEBYSCORE) {key} {score-bound} {score-bound} [WITHSCORES] [LIMIT {small} {stop}]",
         ),
-        (Exact, "ZRANGESTORE {key} {key} {small} {stop} [REV]"),
+        (Exact, "ZADD {source} ({small} {member})..."),
+        (Exact, "ZRANGESTORE ({key}|{source}) {source} {small} {stop} [REV]"),
         (
             Exact,
-            "ZRANGESTORE {key} {key} {score-bound} {score-bound} BYSCORE [REV] [LIMIT {small} {stop}]",
+            "ZRANGESTORE {key} {source} {score-bound} {score-bound} BYSCORE [REV] [LIMIT {small} {stop}]",
         ),
         (Exact, "(ZCOUNT|ZREMRANGEBYSCORE) {key} {score-bound} {score-bound}"),
         (Exact, "ZREMRANGEBYRANK {key} {small} {small}"),

@@ -2,6 +2,7 @@
 //!
 //! Scores are combined from the smallest input to the largest, as in Redis: the order shows in rounding.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use super::{Scores, family};
@@ -106,8 +107,8 @@ fn nan_as_zero(score: f64) -> f64 {
 struct Input<'a> {
     sorted: SortedSet<'a>,
     plain: Set<'a>,
-    /// The digits of the members that `plain` holds as integers, as a packed sequence.
-    digits: Vec<u8>,
+    /// The digits of the members that `plain` holds as integers, as a packed sequence, once it is walked.
+    digits: OnceCell<Vec<u8>>,
     weight: f64,
 }
 
@@ -118,11 +119,7 @@ impl<'a> Input<'a> {
             Some(Kind::Set) => (SortedSet::of(None), Set::of(value)),
             Some(_) => return Err(CommandError::WrongType),
         };
-        let mut digits = Vec::new();
-        for number in plain.iter().take_while(|member| matches!(member, Member::Int(_))) {
-            number.with_bytes(|text| packed::push(&mut digits, text));
-        }
-        Ok(Self { sorted, plain, digits, weight: 1.0 })
+        Ok(Self { sorted, plain, digits: OnceCell::new(), weight: 1.0 })
     }
 
     fn len(&self) -> usize {
@@ -137,11 +134,18 @@ impl<'a> Input<'a> {
     }
 
     fn iter(&self) -> impl Iterator<Item = Scored<'_>> {
+        let digits = self.digits.get_or_init(|| {
+            let mut digits = Vec::new();
+            for number in self.plain.iter().take_while(|member| matches!(member, Member::Int(_))) {
+                number.with_bytes(|text| packed::push(&mut digits, text));
+            }
+            digits
+        });
         let texts = self.plain.iter().map_while(|member| match member {
             Member::Text(text) => Some(text),
             Member::Int(_) => None,
         });
-        let plain = packed::iter(&self.digits).chain(texts);
+        let plain = packed::iter(digits).chain(texts);
         self.sorted.iter().chain(plain.map(|member| Scored { score: 1.0, member }))
     }
 }
