@@ -48,6 +48,13 @@ impl CommandError {
         Self::Quoting(printed.copied().collect())
     }
 
+    /// Redis's answer to a subcommand with arguments that its arity cannot rule out.
+    pub fn misused_subcommand(container: &str, name: &[u8]) -> Self {
+        let complaint = b"ERR unknown subcommand or wrong number of arguments for '";
+        let name = &name[..name.len().min(128)];
+        Self::quoting(&[complaint, name, b"'. Try ", container.as_bytes(), b" HELP."])
+    }
+
     /// A message that is put together at run time.
     pub fn formatted(message: impl ToString) -> Self {
         Self::Quoting(message.to_string().into_bytes().into())

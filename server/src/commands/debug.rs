@@ -56,7 +56,8 @@ fn debug(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> 
         usage.split(' ').next().is_some_and(|name| args.is(1, name))
             && lengths.contains(&(args.len() - 2))
     });
-    let (_, _, handler, _) = found.ok_or_else(|| misused_subcommand("DEBUG", args))?;
+    let (_, _, handler, _) =
+        found.ok_or_else(|| CommandError::misused_subcommand("DEBUG", args.bytes(1)))?;
     handler(call, db, args, reply)
 }
 

@@ -20,7 +20,7 @@ pub const FAMILY: Family = Family {
 
 fn flush(_: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     match args.len() {
-        4.. => return Err(misused_subcommand("FUNCTION", args)),
+        4.. => return Err(CommandError::misused_subcommand("FUNCTION", args.bytes(1))),
         3 if !args.is(2, "sync") && !args.is(2, "async") => return Err(UNKNOWN_MODE),
         _ => reply.ok(),
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use tutti_core::command::{self, Run};
 use tutti_core::keyspace::Keyspace;
 use tutti_core::resp::{Args, Reply};
-use tutti_core::{CommandError, Millis, Result};
+use tutti_core::{Millis, Result};
 
 use crate::client::{Client, Session};
 use crate::rules::Rules;
@@ -75,18 +75,6 @@ pub fn registry() -> Registry {
     registry
 }
 
-/// Redis's answer to a subcommand with a number of arguments that its arity cannot rule out.
-fn misused_subcommand(container: &str, args: &Args) -> CommandError {
-    let name = args.bytes(1);
-    CommandError::quoting(&[
-        b"ERR unknown subcommand or wrong number of arguments for '",
-        &name[..name.len().min(128)],
-        b"'. Try ",
-        container.as_bytes(),
-        b" HELP.",
-    ])
-}
-
 /// What the module of every family needs.
 mod prelude {
     pub use tutti_core::command::Arity::*;
@@ -97,7 +85,7 @@ mod prelude {
     pub use tutti_core::{CommandError, Result};
 
     pub use super::Action::{Exclusive, Session};
-    pub(super) use super::{Call, Family, misused_subcommand};
+    pub(super) use super::{Call, Family};
 
     /// The tips of a command that a cluster client sends to every node.
     pub const EVERY_NODE: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];

@@ -60,7 +60,7 @@ impl Options {
                 };
                 index += 2;
             } else {
-                return Err(bad_subcommand(args, b"XGROUP"));
+                return Err(CommandError::misused_subcommand("XGROUP", args.bytes(1)));
             }
         }
         Ok(options)
@@ -76,7 +76,7 @@ impl Options {
 /// The ID of argument 4, or none for `$`.
 fn parse_place(args: &Args, max_len: usize, parse: fn(&[u8]) -> Result<Id>) -> Result<Option<Id>> {
     if args.len() > max_len {
-        return Err(bad_subcommand(args, b"XGROUP"));
+        return Err(CommandError::misused_subcommand("XGROUP", args.bytes(1)));
     }
     Some(args.bytes(4)).filter(|&id| id != b"$").map(parse).transpose()
 }

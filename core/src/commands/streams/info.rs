@@ -54,7 +54,7 @@ fn stream(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             ..0 => Some(DEFAULT_LIMIT),
             count => Some(limit_of(count)),
         },
-        _ => return Err(bad_subcommand(args, b"XINFO")),
+        _ => return Err(CommandError::misused_subcommand("XINFO", args.bytes(1))),
     };
     let log = &stream.log;
     let Some(limit) = limit else {

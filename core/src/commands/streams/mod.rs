@@ -131,11 +131,6 @@ fn no_group(args: &Args) -> CommandError {
     CommandError::quoting(&pieces)
 }
 
-fn bad_subcommand(args: &Args, container: &[u8]) -> CommandError {
-    let complaint = b"ERR unknown subcommand or wrong number of arguments for '";
-    CommandError::quoting(&[complaint, args.bytes(1), b"'. Try ", container, b" HELP."])
-}
-
 /// A count of entries, where none above zero means all.
 fn limit_of(count: i64) -> usize {
     if count > 0 { count as usize } else { usize::MAX }

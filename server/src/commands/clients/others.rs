@@ -72,7 +72,7 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
         4 if args.is(3, "timeout") => false,
         4 if args.is(3, "error") => true,
         4 => return Err(UNKNOWN_REASON),
-        _ => return Err(misused_subcommand("CLIENT", args)),
+        _ => return Err(CommandError::misused_subcommand("CLIENT", args.bytes(1))),
     };
     let id = args.int(2)?;
     let waiter = db.waiters().find(|waiter| client_of(waiter).id as i64 == id).cloned();
