@@ -12,6 +12,10 @@ bitflags::bitflags! {
         const SORTED_SET = 1 << 5;
         const STREAM = 1 << 6;
         const EXPIRED = 1 << 7;
+        /// Publishes each event on its key's channel.
+        const BY_KEY = 1 << 14;
+        /// Publishes each key on its event's channel.
+        const BY_EVENT = 1 << 15;
     }
 }
 

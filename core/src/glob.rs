@@ -40,6 +40,20 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
     pattern.iter().all(|&byte| byte == b'*')
 }
 
+/// The elements of a pattern: a literal's byte, or `None` for a wildcard or a set.
+pub fn literals(mut pattern: &[u8]) -> impl Iterator<Item = Option<u8>> {
+    std::iter::from_fn(move || {
+        let literal;
+        (literal, pattern) = match pattern {
+            [] => return None,
+            [b'*' | b'?', rest @ ..] => (None, rest),
+            [b'[', b'^', set @ ..] | [b'[', set @ ..] => (None, search_set(set, 0, |byte| byte).1),
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (Some(*byte), rest),
+        };
+        Some(literal)
+    })
+}
+
 /// The pattern after its first element, if that element accepts `byte`.
 #[inline]
 fn take_element(pattern: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> Option<&[u8]> {

@@ -1,5 +1,7 @@
 //! The part of the configuration that commands read. Each field is named after its directive.
 
+use crate::event::EventClass;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub proto_max_bulk_len: usize,
@@ -16,6 +18,7 @@ pub struct Settings {
     pub stream_idmp_duration: usize,
     pub stream_idmp_maxsize: usize,
     pub hll_sparse_max_bytes: usize,
+    pub notify_keyspace_events: EventClass,
     pub usage: UsageMeter,
 }
 
@@ -44,6 +47,7 @@ impl Default for Settings {
             stream_idmp_duration: 100,
             stream_idmp_maxsize: 100,
             hll_sparse_max_bytes: 3000,
+            notify_keyspace_events: EventClass::empty(),
             usage: UsageMeter::Recency,
         }
     }

@@ -10,6 +10,9 @@ use tutti_core::Millis;
 use tutti_core::keyspace::{self, DbIndex, Touch};
 use tutti_core::resp::Protocol;
 
+use crate::commands::subscriptions::Subscribed;
+use crate::commands::transactions::Transaction;
+
 /// Counts up from 1, and is never used again.
 pub type ClientId = u64;
 
@@ -45,6 +48,10 @@ pub struct Session {
     pub protocol: Protocol,
     pub touch: Touch,
     pub replies: Replies,
+    pub transaction: Transaction,
+    /// Whether the commands being routed are those of an `EXEC`.
+    pub is_executing: bool,
+    pub subscriptions: Subscribed,
     /// `CLIENT NO-EVICT` asked that it be kept when memory runs short.
     pub is_spared: bool,
     /// Nothing more is read, and the connection closes once its replies are sent.
@@ -122,6 +129,9 @@ impl Session {
             protocol: Protocol::Resp2,
             touch: Touch::Yes,
             replies: Replies::On,
+            transaction: Transaction::default(),
+            is_executing: false,
+            subscriptions: Subscribed::default(),
             is_spared: false,
             is_quitting: false,
             name: Vec::new(),
@@ -131,6 +141,18 @@ impl Session {
             last_command_at: now,
             commands: 0,
         }
+    }
+
+    /// Whether a command on keys needs nothing but a place in the batch.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.replies == Replies::On && !self.transaction.is_open && !self.listens()
+    }
+
+    /// Whether it may be sent what it did not ask for.
+    #[inline(always)]
+    pub fn listens(&self) -> bool {
+        self.subscriptions.any()
     }
 
     /// Undoes what the connection chose. What is known about it stays.

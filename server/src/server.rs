@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use dashmap::DashMap;
 use tutti_core::Millis;
 use tutti_core::keyspace::{Garbage, Served, Shard};
+use tutti_core::pubsub::Notices;
 use tutti_core::resp::Rope;
 use tutti_core::store::KeyHasher;
 
@@ -18,6 +19,7 @@ use crate::driver::Waker;
 use crate::engine::Engine;
 use crate::process;
 use crate::rules::Rules;
+use crate::slow_scripts::SlowScripts;
 
 pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -33,6 +35,10 @@ pub enum Message {
     /// The reply that a blocked client was waiting for.
     Served(ClientId, Rope),
     Close(ClientId),
+    /// The messages of another worker's batch.
+    Notices(Arc<Notices>),
+    /// A slow script began, became busy or ended.
+    PaceChanged,
 }
 
 impl Message {
@@ -49,6 +55,8 @@ impl Message {
 pub struct WorkerStats {
     /// How many connections it has now.
     pub clients: AtomicUsize,
+    /// How many subscriptions its connections have. With none, it is not sent messages.
+    pub listeners: AtomicUsize,
     pub commands: AtomicU64,
     /// Errors that were answered while routing. Shards count the others.
     pub error_replies: AtomicU64,
@@ -65,7 +73,6 @@ pub struct ConnectionStats {
 }
 
 /// Hands what is slow to free to a thread that nobody waits for.
-#[derive(Clone)]
 pub struct Reclaimer(mpsc::Sender<Vec<Garbage>>);
 
 impl Reclaimer {
@@ -98,6 +105,7 @@ pub struct Server {
     pub run_id: String,
     pub hasher: KeyHasher,
     pub reclaimer: Reclaimer,
+    pub slow_scripts: SlowScripts,
     rules: Mutex<Arc<Rules>>,
     /// Moves on with each change of the rules, so that workers need not take their lock.
     epoch: AtomicU64,
@@ -128,6 +136,7 @@ impl Server {
             run_id,
             hasher,
             reclaimer: Reclaimer::start()?,
+            slow_scripts: SlowScripts::default(),
             rules: Mutex::new(Arc::new(Rules::new(config))),
             epoch: AtomicU64::new(0),
         })

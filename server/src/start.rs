@@ -60,7 +60,7 @@ fn start(config: Config) -> Result<(&'static Server, Signals), Error> {
             match pinned.and_then(|()| starter().map_err(Error::Driver)) {
                 Ok(driver) => {
                     drop(report);
-                    Worker::new(number, server, driver).run()
+                    Worker::run(number, server, driver)
                 }
                 Err(error) => report.send(error).expect("the main thread waits for this"),
             }

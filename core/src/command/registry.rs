@@ -156,6 +156,16 @@ impl<R: Copy> Registry<R> {
         None
     }
 
+    /// The command or subcommand that a request names, whatever its arity.
+    pub fn named(&self, args: &Args) -> Option<&Spec<R>> {
+        let spec = self.get(args.bytes(0))?;
+        if spec.subcommands.is_empty() || args.len() == 1 {
+            Some(spec)
+        } else {
+            spec.subcommand(args.bytes(1))
+        }
+    }
+
     /// The command or subcommand that a request names, if its arity fits.
     #[inline(always)]
     pub fn resolve(&self, args: &Args) -> Result<(&Spec<R>, R)> {

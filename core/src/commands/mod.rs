@@ -9,6 +9,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 pub mod pops;
+mod pubsub;
 pub mod ranges;
 pub mod sampling;
 mod scan;
@@ -24,6 +25,7 @@ use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
     // One family a line.
+    &pubsub::FAMILY,
     &bitmaps::BITFIELD,
     &bitmaps::BITOP,
     &bitmaps::BITS,

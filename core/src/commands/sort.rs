@@ -226,7 +226,7 @@ fn sort_ro(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 
 fn run(db: &mut Keyspace, args: &Args, reply: &mut Reply, mut options: Options) -> Result {
     // A set's own order differs between servers, and must not reach a key or a script.
-    let must_repeat = options.destination.is_some() || !db.may_block();
+    let must_repeat = options.destination.is_some() || db.is_scripted;
     let source = db.get(args.bytes(1));
     if options.keeps_order && must_repeat && source.is_some_and(|set| set.kind() == Kind::Set) {
         (options.keeps_order, options.is_alphabetical, options.by) = (false, true, None);

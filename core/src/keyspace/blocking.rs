@@ -6,11 +6,12 @@
 //! Invariant: a waiter is queued on all of its keys or on none. The engine sees to it that a step
 //! which changes one of those keys is lent the shards of all that the waiter may touch.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::key_map::KeyMap;
 use super::{DbIndex, Keyspace};
 use crate::command::Handler;
 use crate::resp::{Args, OwnedRequest, Protocol, Reply};
@@ -83,19 +84,15 @@ struct Queue {
 
 /// The clients that are blocked on one shard's keys.
 pub(super) struct Waiters {
-    queues: HashMap<usize, HashMap<Arc<[u8]>, Queue, KeyHasher>, KeyHasher>,
+    queues: KeyMap<Queue>,
     /// Keys that have waiters and changed.
-    ready: VecDeque<(usize, Arc<[u8]>)>,
+    ready: VecDeque<(usize, Box<[u8]>)>,
     last_ticket: u64,
 }
 
 impl Waiters {
     pub fn new(hasher: &KeyHasher) -> Self {
-        Self {
-            queues: HashMap::with_hasher(hasher.clone()),
-            ready: VecDeque::new(),
-            last_ticket: 0,
-        }
+        Self { queues: KeyMap::new(hasher), ready: VecDeque::new(), last_ticket: 0 }
     }
 
     #[inline]
@@ -106,44 +103,32 @@ impl Waiters {
     }
 
     pub fn database_changed(&mut self, db: usize) {
-        let keys: Vec<_> =
-            self.queues.get(&db).into_iter().flat_map(HashMap::keys).cloned().collect();
+        let keys: Vec<_> = self.queues.in_database(db).map(|(key, _)| key.to_vec()).collect();
         keys.iter().for_each(|key| self.mark_ready(db, key));
     }
 
     fn mark_ready(&mut self, db: usize, key: &[u8]) {
-        if let Some(queue) = self.queue(db, key)
+        if let Some(queue) = self.queues.get_mut(db, key)
             && !std::mem::replace(&mut queue.is_ready, true)
         {
             self.ready.push_back((db, key.into()));
         }
     }
 
-    fn queue(&mut self, db: usize, key: &[u8]) -> Option<&mut Queue> {
-        self.queues.get_mut(&db)?.get_mut(key)
-    }
-
     fn enqueue(&mut self, key: &[u8], waiter: &Arc<Waiter>) -> u64 {
-        let hasher = self.queues.hasher().clone();
-        let queues =
-            self.queues.entry(waiter.db.index()).or_insert_with(|| HashMap::with_hasher(hasher));
         self.last_ticket += 1;
-        let queue = queues.entry(key.into()).or_default();
+        let queue = self.queues.get_or_default(waiter.db.index(), key);
         queue.by_ticket.insert(self.last_ticket, waiter.clone());
         queue.even_if_gone += usize::from(waiter.wait.even_if_gone);
         self.last_ticket
     }
 
     fn dequeue(&mut self, db: usize, key: &[u8], ticket: u64) -> Option<Arc<Waiter>> {
-        let queues = self.queues.get_mut(&db)?;
-        let queue = queues.get_mut(key)?;
+        let queue = self.queues.get_mut(db, key)?;
         let waiter = queue.by_ticket.remove(&ticket)?;
         queue.even_if_gone -= usize::from(waiter.wait.even_if_gone);
         if queue.by_ticket.is_empty() {
-            queues.remove(key);
-            if queues.is_empty() {
-                self.queues.remove(&db);
-            }
+            self.queues.remove(db, key);
         }
         Some(waiter)
     }
@@ -205,8 +190,7 @@ impl Keyspace<'_> {
 
     /// Every queued waiter, once for each of its keys.
     pub fn waiters(&self) -> impl Iterator<Item = &Arc<Waiter>> {
-        let queues =
-            self.shards().flat_map(|shard| shard.waiters.queues.values().flat_map(HashMap::values));
+        let queues = self.shards().flat_map(|shard| shard.waiters.queues.values());
         queues.flat_map(|queue| queue.by_ticket.values())
     }
 
@@ -219,7 +203,7 @@ impl Keyspace<'_> {
     }
 
     #[inline]
-    fn next_ready(&mut self) -> Option<(usize, Arc<[u8]>)> {
+    fn next_ready(&mut self) -> Option<(usize, Box<[u8]>)> {
         self.shards_mut().find_map(|shard| shard.waiters.ready.pop_front())
     }
 
@@ -227,7 +211,7 @@ impl Keyspace<'_> {
     fn serve_key(&mut self, db: usize, key: &[u8], served: &mut Vec<Served>) {
         self.act_for(DbIndex(db as u32), super::Touch::Yes);
         let mut first_ticket = 0;
-        while let Some(queue) = self.shard_for(key).waiters.queue(db, key) {
+        while let Some(queue) = self.shard_for(key).waiters.queues.get_mut(db, key) {
             if first_ticket == 0 {
                 queue.is_ready = false;
             }

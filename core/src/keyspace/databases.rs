@@ -109,7 +109,7 @@ impl Keyspace<'_> {
                 rank < passed
             })?;
             let key = store.random(&mut rng)?.key().to_vec();
-            if self.look_up(&key, super::Touch::No).1.is_some() {
+            if self.look_up(&key, super::Touch::No).2.is_some() {
                 return Some(key);
             }
         }
@@ -118,6 +118,7 @@ impl Keyspace<'_> {
 
     pub fn flush(&mut self, db: DbIndex, freeing: Freeing) {
         for shard in self.shards_mut() {
+            shard.change_watched(db.index(), &[db.index()]);
             let store = &mut shard.stores[db.index()];
             if store.page_count() == 0 {
                 continue;
@@ -133,6 +134,10 @@ impl Keyspace<'_> {
 
     pub fn swap_databases(&mut self, one: DbIndex, other: DbIndex) {
         for shard in self.shards_mut() {
+            if one != other {
+                let both = [one.index(), other.index()];
+                both.into_iter().for_each(|db| shard.change_watched(db, &both));
+            }
             shard.stores.swap(one.index(), other.index());
             shard.changes += 1;
             shard.waiters.database_changed(one.index());

@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::shard::Shard;
 use crate::Millis;
 use crate::event::Event;
+use crate::pubsub::Notices;
 use crate::store::{
     Attributes, Content, Detached, External, Form, Found, KeyHasher, Kind, Object, Store, Value,
 };
@@ -23,6 +24,7 @@ pub enum Ttl {
 
 pub struct Entry<'a> {
     pub(super) shard: &'a mut Shard,
+    pub(super) notices: &'a mut Notices,
     pub(super) db: usize,
     pub(super) key: &'a [u8],
     pub(super) found: Option<Found>,
@@ -159,7 +161,7 @@ impl Entry<'_> {
     #[inline]
     pub fn then(&mut self, event: Event) {
         if std::mem::take(&mut self.changed) {
-            self.shard.changed(self.db, self.key, self.event);
+            self.shard.changed(self.db, self.key, self.event, self.notices);
         }
         self.event = event;
     }
@@ -211,14 +213,20 @@ impl Drop for Entry<'_> {
         if self.kind != Kind::String
             && let Some(found) = self.found
         {
-            self.shard.settle_object(self.db, found, self.key);
+            self.shard.settle_object(self.db, found, self.key, self.notices);
         }
     }
 }
 
 impl Shard {
     /// Deletes a collection that was left empty, and keeps track of the deadlines inside one that was not.
-    pub(super) fn settle_object(&mut self, db: usize, found: Found, key: &[u8]) {
+    pub(super) fn settle_object(
+        &mut self,
+        db: usize,
+        found: Found,
+        key: &[u8],
+        notices: &mut Notices,
+    ) {
         let value = self.stores[db].value(found);
         let (is_spent, deadline) = match value.any_object() {
             Some(object) => (object.is_spent(), object.earliest_deadline()),
@@ -226,7 +234,7 @@ impl Shard {
         };
         if is_spent {
             self.remove(db, found);
-            self.changed(db, key, Event::Del);
+            self.changed(db, key, Event::Del, notices);
         } else if let Some(deadline) = deadline {
             self.stores[db].note_inner_deadline(found, deadline);
         }

@@ -7,6 +7,7 @@ use super::Keyspace;
 use super::shard::Shard;
 use crate::Millis;
 use crate::event::Event;
+use crate::pubsub::Notices;
 use crate::store::{External, Kind};
 
 /// The work of one sweep, in units of about two nanoseconds.
@@ -32,12 +33,15 @@ pub enum Sweep {
 impl Keyspace<'_> {
     /// Spends a bounded time on the lapsed keys of the shard at this place among those lent.
     pub fn sweep(&mut self, place: usize) -> Sweep {
-        self.shards[place].as_mut().expect("a sweep is lent its shard").sweep(self.now)
+        self.shards[place]
+            .as_mut()
+            .expect("a sweep is lent its shard")
+            .sweep(self.now, &mut self.notices)
     }
 }
 
 impl Shard {
-    fn sweep(&mut self, now: Millis) -> Sweep {
+    fn sweep(&mut self, now: Millis, notices: &mut Notices) -> Sweep {
         let (mut looking, mut removing) = (0, 0);
         let (mut due, mut key) = (Vec::new(), Vec::new());
         // The database where the cursor stands is visited twice, for the pages on both sides of it.
@@ -60,7 +64,7 @@ impl Shard {
                 value.key().clone_into(&mut key);
                 let kind = value.kind();
                 if value.has_lapsed(now) {
-                    self.remove_lapsed(db, found, &key);
+                    self.remove_lapsed(db, found, &key, notices);
                     removing += REMOVAL_COST;
                 } else if let Some(External::Object(object)) = self.stores[db].external_mut(found) {
                     let limit = if removing < BUDGET { PARTS_PER_VISIT } else { 1 };
@@ -71,9 +75,9 @@ impl Shard {
                         self.waiters.key_changed(db, &key);
                     } else if lapsed > 0 {
                         self.stats.expired_fields += lapsed as u64;
-                        self.changed(db, &key, Event::HExpired);
+                        self.changed(db, &key, Event::HExpired, notices);
                     }
-                    self.settle_object(db, found, &key);
+                    self.settle_object(db, found, &key, notices);
                     databases_left += usize::from(lapsed == limit) * self.stores.len();
                 }
             }

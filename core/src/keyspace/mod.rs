@@ -4,13 +4,16 @@
 //! knows nothing of shards. A lookup never returns a key whose deadline has passed.
 
 mod blocking;
+mod channels;
 mod databases;
 mod entry;
 mod expiry;
+mod key_map;
 mod lookahead;
 mod run;
 mod shard;
 mod usage;
+mod watch;
 
 pub use blocking::{Client, Served, Wait, Waiter};
 pub use databases::{DbIndex, Freeing};
@@ -19,8 +22,10 @@ pub use expiry::Sweep;
 pub use lookahead::{Hint, Lookahead};
 pub use shard::{Garbage, Shard, ShardStats};
 pub use usage::UsageClock;
+pub use watch::Watch;
 
 use crate::event::Event;
+use crate::pubsub::Notices;
 use crate::settings::Settings;
 use crate::slot::shard_of;
 use crate::store::{Content, Found, KeyHasher, Kind, Position, Value};
@@ -44,6 +49,9 @@ pub struct Keyspace<'a> {
     db: usize,
     touch: Touch,
     may_block: bool,
+    /// Whether a script is calling, whose results must not depend on the order of a hash table.
+    pub is_scripted: bool,
+    notices: Notices,
     /// Where the lookahead saw the key that the current command is likely to ask for.
     guess: Position,
 }
@@ -51,6 +59,8 @@ pub struct Keyspace<'a> {
 impl<'a> Keyspace<'a> {
     pub fn new(shards: &'a mut Lent, settings: &'a Settings, now: Millis) -> Self {
         let clock = UsageClock::new(settings.usage, now);
+        let mut notices = Notices::default();
+        notices.classes = settings.notify_keyspace_events;
         Self {
             shards,
             settings,
@@ -59,6 +69,8 @@ impl<'a> Keyspace<'a> {
             db: 0,
             touch: Touch::Yes,
             may_block: false,
+            is_scripted: false,
+            notices,
             guess: Position::default(),
         }
     }
@@ -115,7 +127,7 @@ impl<'a> Keyspace<'a> {
     #[inline(always)]
     pub fn read(&mut self, key: &[u8], touch: Touch) -> Option<Value<'_>> {
         let db = self.db;
-        let (shard, found) = self.look_up(key, touch);
+        let (shard, _, found) = self.look_up(key, touch);
         *if found.is_some() { &mut shard.stats.hits } else { &mut shard.stats.misses } += 1;
         Some(shard.stores[db].value(found?))
     }
@@ -148,8 +160,8 @@ impl<'a> Keyspace<'a> {
     #[inline(always)]
     pub fn overwrite<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Entry<'e> {
         let (db, fresh_usage) = (self.db, self.clock.fresh);
-        let (shard, found) = self.look_up(key, self.touch);
-        Entry { shard, db, key, found, kind, fresh_usage, event, changed: false }
+        let (shard, notices, found) = self.look_up(key, self.touch);
+        Entry { shard, notices, db, key, found, kind, fresh_usage, event, changed: false }
     }
 
     /// Holds a key of any kind, to delete it, move it or change its deadline.
@@ -188,20 +200,19 @@ impl<'a> Keyspace<'a> {
 
     #[inline(always)]
     fn shard_for(&mut self, key: &[u8]) -> &mut Shard {
-        let place = shard_of(key, self.shards.len());
-        self.shards[place].as_deref_mut().expect("a command is lent the shards of its keys")
+        shard_among(self.shards, key)
     }
 
     #[inline(always)]
-    fn look_up(&mut self, key: &[u8], touch: Touch) -> (&mut Shard, Option<Found>) {
+    fn look_up(&mut self, key: &[u8], touch: Touch) -> (&mut Shard, &mut Notices, Option<Found>) {
         let Self { db, now, clock, guess, .. } = *self;
-        let shard = self.shard_for(key);
+        let (shard, notices) = (shard_among(self.shards, key), &mut self.notices);
         let store = &mut shard.stores[db];
-        let Some(found) = store.find(key, guess) else { return (shard, None) };
+        let Some(found) = store.find(key, guess) else { return (shard, notices, None) };
         let value = store.value(found);
         if value.has_lapsed(now) {
-            shard.remove_lapsed(db, found, key);
-            return (shard, None);
+            shard.remove_lapsed(db, found, key, notices);
+            return (shard, notices, None);
         }
         if touch == Touch::Yes {
             let usage = clock.touched(value.usage(), &mut shard.rng);
@@ -210,8 +221,15 @@ impl<'a> Keyspace<'a> {
                 store.set_usage(found, usage);
             }
         }
-        (shard, Some(found))
+        (shard, notices, Some(found))
     }
+}
+
+#[inline(always)]
+fn shard_among<'a>(shards: &'a mut Lent, key: &[u8]) -> &'a mut Shard {
+    shards[shard_of(key, shards.len())]
+        .as_deref_mut()
+        .expect("a command is lent the shards of its keys")
 }
 
 /// Runs `test` on an empty keyspace of one shard.

@@ -2,7 +2,10 @@
 
 use super::blocking::Waiters;
 use super::expiry::SweepCursor;
+use super::key_map::KeyMap;
+use super::watch::Version;
 use crate::event::Event;
+use crate::pubsub::{Notices, Subscriptions};
 use crate::store::{External, Found, KeyHasher, Store};
 
 /// Freeing more than this is left to another thread.
@@ -26,6 +29,9 @@ pub struct Shard {
     pub(super) rng: fastrand::Rng,
     pub(super) sweep: SweepCursor,
     pub(super) waiters: Waiters,
+    pub(super) versions: KeyMap<Version>,
+    /// How many subscribers each of its channels has, and each pattern.
+    pub subscribers: Subscriptions<usize>,
     pub(super) garbage: Vec<Garbage>,
     pub(super) changes: u64,
     pub stats: ShardStats,
@@ -38,6 +44,8 @@ impl Shard {
             rng: fastrand::Rng::with_seed(seed),
             sweep: SweepCursor::default(),
             waiters: Waiters::new(hasher),
+            versions: KeyMap::new(hasher),
+            subscribers: Subscriptions::new(hasher),
             garbage: Vec::new(),
             changes: 0,
             stats: ShardStats::default(),
@@ -65,9 +73,15 @@ impl Shard {
 
     /// Every change to a key ends here, so that no command can forget who must hear of it.
     #[inline]
-    pub(super) fn changed(&mut self, db: usize, key: &[u8], _event: Event) {
+    pub(super) fn changed(&mut self, db: usize, key: &[u8], event: Event, notices: &mut Notices) {
         self.changes += 1;
         self.waiters.key_changed(db, key);
+        if !self.versions.is_empty()
+            && let Some(version) = self.versions.get_mut(db, key)
+        {
+            version.number += 1;
+        }
+        notices.event(db, key, event);
     }
 
     pub(super) fn remove(&mut self, db: usize, found: Found) {
@@ -76,10 +90,16 @@ impl Shard {
     }
 
     #[cold]
-    pub(super) fn remove_lapsed(&mut self, db: usize, found: Found, key: &[u8]) {
+    pub(super) fn remove_lapsed(
+        &mut self,
+        db: usize,
+        found: Found,
+        key: &[u8],
+        notices: &mut Notices,
+    ) {
         self.remove(db, found);
         self.stats.expired_keys += 1;
-        self.changed(db, key, Event::Expired);
+        self.changed(db, key, Event::Expired, notices);
     }
 
     #[inline]

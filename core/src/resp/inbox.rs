@@ -13,8 +13,6 @@ use crate::words;
 
 /// The longest inline command, or line that announces a length.
 const MAX_LINE_BYTES: usize = 64 * 1024;
-/// The most that the small arguments of one request may add up to, so that offsets fit 32 bits.
-const MAX_SMALL_ARGS_BYTES: usize = 1 << 31;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProtocolError {
@@ -233,7 +231,7 @@ impl Inbox {
                     let Some(with_end) = self.bytes.get(body..body + len + 2) else {
                         return Ok(false);
                     };
-                    if partial.args.size() + len >= MAX_SMALL_ARGS_BYTES {
+                    if partial.args.size() + len > Requests::MAX_BYTES {
                         return Err(ProtocolError::RequestTooLong);
                     }
                     partial.args.push_arg(&with_end[..len]);

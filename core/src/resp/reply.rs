@@ -153,6 +153,12 @@ impl Reply {
         self.header(if self.is_resp3() { b'~' } else { b'*' }, len);
     }
 
+    /// What a connection did not ask for, or the confirmation of a subscription.
+    #[inline]
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3() { b'>' } else { b'*' }, len);
+    }
+
     /// An array of bulk strings.
     pub fn bulks(
         &mut self,

@@ -26,7 +26,7 @@ pub struct Request {
     len: u32,
 }
 
-/// An arena of requests. Its owner keeps it under 2 GiB before it reads another request into it.
+/// An arena of requests. Its owner keeps it under [`Requests::MAX_BYTES`] before it adds to it.
 #[derive(Debug, Default)]
 pub struct Requests {
     pub(super) bytes: Vec<u8>,
@@ -35,6 +35,9 @@ pub struct Requests {
 }
 
 impl Requests {
+    /// The most that the small arguments of one request may add up to. Twice this fits an offset.
+    pub const MAX_BYTES: usize = (1 << 31) - 1;
+
     #[inline]
     pub fn args(&self, request: Request) -> Args<'_> {
         let spans = &self.spans[request.first_span as usize..][..request.len as usize];
@@ -56,6 +59,7 @@ impl Requests {
     }
 
     /// Copies a request of another arena into this one.
+    #[inline]
     pub fn push(&mut self, args: &Args) -> Request {
         let first_span = self.spans.len();
         (0..args.len()).for_each(|index| self.push_from(args, index));

@@ -7,7 +7,7 @@ use super::SharedBytes;
 #[derive(Debug, Default)]
 pub struct Rope {
     pub(super) bytes: Vec<u8>,
-    /// Each string goes before the byte at its offset. Offsets ascend, and lie inside a reply.
+    /// Each string goes before the byte at its offset. Offsets ascend.
     pub(super) spliced: Vec<(usize, SharedBytes)>,
     spliced_bytes: usize,
 }
@@ -18,7 +18,7 @@ impl Rope {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
+        self.len() == 0
     }
 
     /// The memory that the rope itself holds.
@@ -41,7 +41,9 @@ impl Rope {
 
     /// Empties the rope, keeping at most `keep_bytes` of its memory.
     pub fn clear(&mut self, keep_bytes: usize) {
-        self.truncate(0);
+        self.bytes.clear();
+        self.spliced.clear();
+        self.spliced_bytes = 0;
         self.bytes.shrink_to(keep_bytes);
     }
 
@@ -52,6 +54,19 @@ impl Rope {
             self.append_spliced(other, &marks);
         }
         self.bytes.extend_from_slice(&other.bytes[marks]);
+    }
+
+    /// Appends bytes that are RESP already.
+    #[inline]
+    pub fn append_bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Appends whole replies, by reference. The rope must not be cut at marks afterwards, as they
+    /// would not tell on which side the string lies.
+    #[inline]
+    pub fn append_shared(&mut self, replies: &SharedBytes) {
+        self.splice(self.mark(), replies);
     }
 
     fn append_spliced(&mut self, other: &Rope, marks: &Range<usize>) {

@@ -3,13 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use tutti_core::CommandError;
 use tutti_core::command::{Handler, Piece};
-use tutti_core::keyspace::{DbIndex, Hint, Keyspace, Lookahead, Served, Sweep, Touch, Waiter};
-use tutti_core::resp::{Protocol, Reply, Request, Requests};
+use tutti_core::keyspace::{
+    DbIndex, Hint, Keyspace, Lookahead, Served, Sweep, Touch, Waiter, Watch,
+};
+use tutti_core::pubsub::{Notices, Position};
+use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
+use tutti_core::{CommandError, Result};
 
-use super::{KEEP_BYTES, recycle};
+use super::{KEEP_BYTES, Subscription, recycle};
 use crate::client::Client;
+
+/// Work that routing prepared for one call of a command, such as a script that it looked up.
+pub trait Job: Send + Sync {
+    fn run(&self, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result;
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Task {
@@ -22,10 +30,17 @@ pub(super) enum Task {
 
 /// A step that is too rare to deserve room in every [`Task`].
 pub(super) enum Errand {
+    Job(Arc<dyn Job>),
     /// A command that may block its client. It counts 1 if it did.
     MayBlock(Handler, Arc<Client>),
     /// Counts 1 if the waiter had not been served.
     Unblock(Arc<Waiter>),
+    Watch(Arc<Watch>),
+    Unwatch(Arc<Watch>),
+    /// Starts a transaction of this many commands. If a watched key changed, it counts 1, and the
+    /// transaction's other steps, which are all in this lane, are skipped.
+    Guard(Vec<Arc<Watch>>, usize),
+    Count(Subscription),
     /// Active expiry for the shard at this place among those lent. It counts 1 if there is more to do.
     Sweep(usize),
 }
@@ -37,6 +52,9 @@ pub(super) struct Step {
     pub db: DbIndex,
     pub protocol: Protocol,
     pub touch: Touch,
+    /// Whether it is of the same transaction as the step before it, so that nobody is served in between.
+    pub continues: bool,
+    pub position: Position,
     /// How many hints this step and those before it have.
     pub hints_end: u32,
 }
@@ -51,11 +69,14 @@ pub(super) struct End {
 #[derive(Default)]
 pub(super) struct Output {
     pub reply: Reply,
-    /// One before the first step, and one after each.
+    /// One before the first step, and one after each that has run.
     pub ends: Vec<End>,
     /// In the order of their steps.
     pub blocked: VecDeque<Arc<Waiter>>,
     pub served: Vec<Served>,
+    pub notices: Notices,
+    /// Whether the last guard failed.
+    pub is_skipping: bool,
 }
 
 /// Aligned so that the shards that run neighbouring lanes share no cache line.
@@ -65,13 +86,14 @@ pub(super) struct Lane {
     pub steps: Vec<Step>,
     pub hints: Vec<Hint>,
     pub errands: Vec<Errand>,
-    /// Locked once, by whichever thread runs the lane.
+    /// Locked by whichever thread runs the lane.
     output: Mutex<Output>,
 }
 
 impl Lane {
     pub fn weight(&self) -> usize {
-        self.steps.len().max(self.hints.len())
+        // A script does the work of several commands.
+        self.steps.len().max(self.hints.len()) + 4 * self.errands.len()
     }
 
     pub fn output(&mut self) -> &mut Output {
@@ -81,72 +103,110 @@ impl Lane {
     pub fn clear(&mut self) {
         recycle(&mut self.steps);
         recycle(&mut self.hints);
-        self.errands.clear();
+        recycle(&mut self.errands);
         let output = self.output();
         output.reply.rope.clear(KEEP_BYTES);
         recycle(&mut output.ends);
-        output.blocked.clear();
+        output.is_skipping = false;
     }
 
-    pub fn run(&self, db: &mut Keyspace, requests: &Requests) {
+    /// Runs the steps that have not run yet, and then `last`, which gets the list of served clients.
+    pub fn run(
+        &self,
+        db: &mut Keyspace,
+        requests: &Requests,
+        last: &mut dyn FnMut(&mut Keyspace, &mut Vec<Served>),
+    ) {
         let output = &mut *self.output.lock().expect("a panic ends the process");
-        output.ends.push(End::default());
-        let (mut lookahead, mut total) = (Lookahead::new(db, &self.hints), 0);
-        for step in &self.steps {
-            lookahead.advance(db, step.hints_end as usize);
-            db.act_for(step.db, step.touch);
-            let reply = &mut output.reply;
-            reply.protocol = step.protocol;
-            let (args, mark) = (requests.args(step.request), reply.mark());
-            match step.task {
-                Task::Command(handler) => {
-                    if let Err(error) = handler(db, &args, reply) {
-                        db.fail(reply, mark, &error);
-                    }
-                }
-                Task::Piece(piece, key) => total += piece(db, &args, key as usize, reply),
-                Task::Errand(index) => {
-                    total +=
-                        usize::from(self.errands[index as usize].run(db, requests, step, output));
-                }
+        db.resume_notices(std::mem::take(&mut output.notices));
+        if output.ends.is_empty() {
+            output.ends.push(End::default());
+        }
+        let done = output.ends.len() - 1;
+        let (mut lookahead, mut total) = (Lookahead::new(db, &self.hints), output.ends[done].total);
+        for step in &self.steps[done..] {
+            if !step.continues {
+                db.serve_blocked(&mut output.served);
+                output.is_skipping = false;
+            }
+            if !output.is_skipping {
+                lookahead.advance(db, step.hints_end as usize);
+                total += self.run_step(step, db, requests, output);
             }
             output.ends.push(End { mark: output.reply.mark(), total });
-            db.serve_blocked(&mut output.served);
         }
+        last(db, &mut output.served);
+        output.notices = std::mem::take(db.notices());
+    }
+
+    /// Returns what the step counted.
+    #[inline(always)]
+    fn run_step(
+        &self,
+        step: &Step,
+        db: &mut Keyspace,
+        requests: &Requests,
+        output: &mut Output,
+    ) -> usize {
+        db.act_for(step.db, step.touch);
+        db.notices().position = step.position;
+        let reply = &mut output.reply;
+        reply.protocol = step.protocol;
+        let (args, mark) = (requests.args(step.request), reply.mark());
+        let result = match step.task {
+            Task::Command(handler) => handler(db, &args, reply),
+            Task::Piece(piece, key) => return piece(db, &args, key as usize, reply),
+            Task::Errand(index) => match self.errands[index as usize].run(db, &args, output) {
+                Ok(counts) => return counts.into(),
+                Err(error) => Err(error),
+            },
+        };
+        if let Err(error) = result {
+            db.fail(&mut output.reply, mark, &error);
+        }
+        0
     }
 }
 
 impl Errand {
+    /// Returns whether it counts.
     #[inline(never)]
-    fn run(
-        &self,
-        db: &mut Keyspace,
-        requests: &Requests,
-        step: &Step,
-        output: &mut Output,
-    ) -> bool {
+    fn run(&self, db: &mut Keyspace, args: &Args, output: &mut Output) -> Result<bool> {
+        let reply = &mut output.reply;
         match self {
+            Self::Job(job) => job.run(db, args, reply)?,
             Self::MayBlock(handler, client) => {
-                let (args, mark) = (requests.args(step.request), output.reply.mark());
-                match db.run_blocking(*handler, &args, &mut output.reply) {
-                    Ok(()) => {}
+                let mark = reply.mark();
+                match db.run_blocking(*handler, args, reply) {
                     Err(CommandError::Blocked(wait)) => {
-                        output.reply.rope.truncate(mark);
+                        reply.rope.truncate(mark);
                         output.blocked.push_back(db.block(
                             client.clone(),
                             *handler,
-                            &args,
-                            step.protocol,
+                            args,
+                            reply.protocol,
                             *wait,
                         ));
-                        return true;
+                        return Ok(true);
                     }
-                    Err(error) => db.fail(&mut output.reply, mark, &error),
+                    result => result?,
                 }
-                false
             }
-            Self::Unblock(waiter) => db.unblock(waiter),
-            Self::Sweep(place) => db.sweep(*place) == Sweep::Behind,
+            Self::Unblock(waiter) => return Ok(db.unblock(waiter)),
+            Self::Watch(watch) => db.watch(watch),
+            Self::Unwatch(watch) => db.unwatch(watch),
+            Self::Guard(watches, commands) => {
+                output.is_skipping = !watches.iter().all(|watch| db.is_unchanged(watch));
+                if output.is_skipping {
+                    reply.null_array()
+                } else {
+                    reply.array(*commands)
+                }
+                return Ok(output.is_skipping);
+            }
+            Self::Count(change) => db.count_subscriber(change.scope, &change.name, change.joins),
+            Self::Sweep(place) => return Ok(db.sweep(*place) == Sweep::Behind),
         }
+        Ok(false)
     }
 }

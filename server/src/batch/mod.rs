@@ -4,36 +4,42 @@
 //! outputs are stitched back into each connection's order. Batches are reused, so in a steady
 //! state none of this allocates.
 
+mod errands;
 mod lane;
 mod route;
 mod stitch;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+pub use errands::{Plan, Subscription};
+pub use lane::Job;
 use lane::Lane;
-pub use route::{Placement, untied_slots};
+pub use route::{Flow, untied_slots};
 use stitch::Stitch;
-pub use stitch::{Outcome, Recipient, Replies};
+pub use stitch::{Listener, Outcome, Recipient, Replies};
 use tutti_core::Millis;
-use tutti_core::keyspace::{Keyspace, Shard};
+use tutti_core::keyspace::{Keyspace, Lent, Served, Shard, Watch};
+use tutti_core::pubsub::Notices;
 use tutti_core::resp::{Reply, Requests};
 use tutti_core::slot::Slot;
-use tutti_core::store::KeyHasher;
 
 use crate::engine;
 use crate::rules::Rules;
-use crate::server::{Message, Reclaimer};
+use crate::server::{Message, Server};
 
 /// The most memory that one of a batch's buffers keeps for the next turn.
 const KEEP_BYTES: usize = 512 * 1024;
 
 pub struct Batch {
+    server: &'static Server,
+    home: usize,
     pub rules: Arc<Rules>,
     pub requests: Requests,
     /// The replies that the worker gave while routing.
     pub local: Reply,
-    hasher: KeyHasher,
-    reclaimer: Reclaimer,
+    /// Watches that its commands ended. A later batch takes them off their shards.
+    pub stale_watches: Vec<Arc<Watch>>,
     /// One for each shard, and then the joint one.
     lanes: Box<[Lane]>,
     parts: Vec<usize>,
@@ -44,20 +50,27 @@ pub struct Batch {
     /// Scratch space for the keys of one command, by index.
     keys: Vec<(usize, Slot)>,
     plan: Vec<Stitch>,
+    /// The lane and the step of its sweep.
+    sweep: Option<(usize, u32)>,
+    /// What its lanes left for connections that listen, once they have all run.
+    notices: Option<Arc<Notices>>,
     steps: usize,
     /// Whether the connection that is being routed has a joint command here, which the rest must follow.
     follows_joint: bool,
+    /// The number of the first step of the transaction that is being routed, or the maximum.
+    transaction_start: usize,
 }
 
 impl Batch {
-    pub fn new(rules: Arc<Rules>, hasher: KeyHasher, reclaimer: Reclaimer) -> Self {
+    pub fn new(server: &'static Server, home: usize, rules: Arc<Rules>) -> Self {
         let shards = rules.config.shards;
         Self {
+            server,
+            home,
             rules,
             requests: Requests::default(),
             local: Reply::default(),
-            hasher,
-            reclaimer,
+            stale_watches: Vec::new(),
             lanes: (0..=shards).map(|_| Lane::default()).collect(),
             parts: Vec::new(),
             joint_shards: Vec::new(),
@@ -65,17 +78,51 @@ impl Batch {
             borrows_ties: false,
             keys: Vec::new(),
             plan: Vec::new(),
+            sweep: None,
+            notices: None,
             steps: 0,
             follows_joint: false,
+            transaction_start: usize::MAX,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.plan.is_empty()
+        self.plan.is_empty() && self.steps == 0
     }
 
     pub fn steps(&self) -> usize {
         self.steps
+    }
+
+    /// Starts routing another connection's commands.
+    pub fn begin(&mut self, recipient: Recipient) {
+        self.plan.push(Stitch::For(recipient));
+        self.follows_joint = false;
+    }
+
+    /// Ends a connection's share, and tells whether there is anything in it.
+    pub fn end(&mut self) -> bool {
+        self.plan.pop_if(|last| matches!(last, Stitch::For(_))).is_none()
+    }
+
+    /// Starts a share that is never posted, but runs in an exclusive step with [`Self::run_alone`].
+    pub fn begin_alone(&mut self, recipient: Recipient) {
+        self.begin(recipient);
+        self.lane_for_all();
+    }
+
+    /// Runs what was placed since the last call, and then `last`. Returns false if a guard failed.
+    pub fn run_alone(
+        &mut self,
+        requests: &Requests,
+        shards: &mut Lent,
+        now: Millis,
+        last: &mut dyn FnMut(&mut Keyspace, &mut Vec<Served>),
+    ) -> bool {
+        let lane = self.lane_for_all();
+        self.enlist(lane);
+        self.run(lane, requests, shards, now, last);
+        !self.lanes[lane].output().is_skipping
     }
 
     pub fn clear(&mut self) {
@@ -87,21 +134,38 @@ impl Batch {
         self.requests.clear(KEEP_BYTES);
         self.local.rope.clear(KEEP_BYTES);
         recycle(&mut self.plan);
-        (self.steps, self.borrows_ties) = (0, false);
+        (self.steps, self.borrows_ties, self.sweep) = (0, false, None);
     }
 
+    #[inline(always)]
     fn shard_count(&self) -> usize {
         self.is_joint_shard.len()
     }
 
+    #[inline(always)]
     fn joint_lane(&self) -> usize {
         self.shard_count()
     }
 
-    fn run(&self, lane: usize, shards: &mut [Option<Box<Shard>>], now: Millis) {
+    /// Notes that a lane is in use.
+    #[cold]
+    fn enlist(&mut self, lane: usize) {
+        if lane != self.joint_lane() && self.parts.last() != Some(&lane) {
+            self.parts.push(lane);
+        }
+    }
+
+    fn run(
+        &self,
+        lane: usize,
+        requests: &Requests,
+        shards: &mut Lent,
+        now: Millis,
+        last: &mut dyn FnMut(&mut Keyspace, &mut Vec<Served>),
+    ) {
         let mut db = Keyspace::new(shards, &self.rules.settings, now);
-        self.lanes[lane].run(&mut db, &self.requests);
-        db.shards_mut().for_each(|shard| self.reclaimer.take_from(shard));
+        self.lanes[lane].run(&mut db, requests, last);
+        db.shards_mut().for_each(|shard| self.server.reclaimer.take_from(shard));
     }
 }
 
@@ -122,17 +186,34 @@ impl engine::Batch for Batch {
     }
 
     fn run_part(&self, number: usize, shard: &mut Option<Self::Shard>, now: Millis) {
-        self.run(number, std::slice::from_mut(shard), now);
+        self.run(number, &self.requests, std::slice::from_mut(shard), now, &mut |db, served| {
+            db.serve_blocked(served)
+        });
     }
 
-    fn run_joint(&self, shards: &mut [Option<Self::Shard>], now: Millis) {
-        self.run(self.joint_lane(), shards, now);
+    fn run_joint(&self, shards: &mut Lent, now: Millis) {
+        self.run(self.joint_lane(), &self.requests, shards, now, &mut |db, served| {
+            db.serve_blocked(served)
+        });
     }
 
     fn take_messages(&mut self) -> Vec<(usize, Message)> {
-        let mut messages = Vec::new();
+        let (mut messages, mut notices) = (Vec::new(), Vec::new());
         for lane in self.parts.iter().copied().chain([self.joint_lane()]) {
-            messages.extend(self.lanes[lane].output().served.drain(..).map(Message::served));
+            let output = self.lanes[lane].output();
+            messages.extend(output.served.drain(..).map(Message::served));
+            if !output.notices.list().is_empty() {
+                notices.push(std::mem::take(&mut output.notices));
+            }
+        }
+        if !notices.is_empty() {
+            let notices = self.notices.insert(Arc::new(Notices::merge(notices)));
+            let workers = self.server.workers.iter().enumerate();
+            let listening = workers.filter(|(worker, stats)| {
+                *worker != self.home && stats.listeners.load(Relaxed) > 0
+            });
+            messages
+                .extend(listening.map(|(worker, _)| (worker, Message::Notices(notices.clone()))));
         }
         messages
     }

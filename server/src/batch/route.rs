@@ -9,16 +9,18 @@
 //! Invariant: after a connection's first joint command, all its commands in the batch are joint, so
 //! that they take effect in the order in which it sent them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tutti_core::command::{Flag, Handler, Merge, Meta, Piece, Run};
-use tutti_core::keyspace::{DbIndex, Hint, Touch, Waiter};
-use tutti_core::resp::{Args, Protocol, Request, Requests};
+use tutti_core::keyspace::{DbIndex, Hint, Touch};
+use tutti_core::pubsub::Position;
+use tutti_core::resp::{Args, Protocol, Request};
 use tutti_core::slot::Slot;
 
 use super::Batch;
 use super::lane::{Errand, Step, Task};
-use super::stitch::{Question, Recipient, Stitch};
+use super::stitch::{Question, Stitch};
 use crate::client::{Client, Session};
 use crate::commands::Spec;
 use crate::ties::Ties;
@@ -26,98 +28,87 @@ use crate::ties::Ties;
 /// The most keys of one command that are prefetched: more would push the first out of the cache.
 const MAX_HINTS: usize = 64;
 
-/// What routing a command means for its connection.
-pub enum Placement {
-    Placed,
+/// What routing a request means for its connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Go,
     /// It may block, so nothing may follow it until its outcome is known.
     MayBlock,
-    /// It was not placed, because its slots must be tied first.
-    NeedsTies,
+    /// The same, and `CLIENT REPLY` drops its reply.
+    MayBlockMuted,
+    /// It was not placed, and must be routed again in an exclusive step.
+    Exclusive,
+    /// It was not placed, because a slow script is running.
+    Held,
+    /// The connection closes once its replies are sent.
+    Quit,
+    /// The connection closes at once, because it has queued too much.
+    Overflow,
 }
 
 impl Step {
     #[inline(always)]
-    fn new(task: Task, request: Request, session: &Session) -> Self {
-        Self {
-            task,
-            request,
-            db: session.db,
-            protocol: session.protocol,
-            touch: session.touch,
-            hints_end: 0,
-        }
+    pub(super) fn new(task: Task, request: Request, session: &Session) -> Self {
+        let Session { db, protocol, touch, .. } = *session;
+        Self { request, db, protocol, touch, ..Self::of_nobody(task) }
     }
 
-    fn of_nobody(task: Task) -> Self {
-        let (request, db) = (Request::default(), DbIndex::default());
-        Self { task, request, db, protocol: Protocol::Resp2, touch: Touch::No, hints_end: 0 }
+    #[inline(always)]
+    pub(super) fn of_nobody(task: Task) -> Self {
+        Self {
+            task,
+            request: Request::default(),
+            db: DbIndex::default(),
+            protocol: Protocol::Resp2,
+            touch: Touch::No,
+            continues: false,
+            position: Position::default(),
+            hints_end: 0,
+        }
     }
 }
 
 impl Batch {
-    /// Starts routing another connection's commands.
-    pub fn begin(&mut self, recipient: Recipient) {
-        self.plan.push(Stitch::For(recipient));
-        self.follows_joint = false;
-    }
-
-    /// Routes a command that works on keys. `requests` is the batch's arena, taken out meanwhile.
+    /// Routes a command that works on keys. Without a `blocker` it cannot block.
     #[inline(always)]
     pub fn place(
         &mut self,
-        requests: &Requests,
+        args: &Args,
         request: Request,
         (spec, run): (&Spec, Run),
-        (client, session): (&Arc<Client>, &Session),
-    ) -> tutti_core::Result<Placement> {
-        let args = requests.args(request);
+        blocker: Option<&Arc<Client>>,
+        session: &Session,
+    ) -> tutti_core::Result<Flow> {
         let step = |task| Step::new(task, request, session);
         match run {
-            Run::Keyed(handler) if spec.has(Flag::Blocking) => {
-                return Ok(self.place_blocking(&args, &spec.meta, handler, client, step));
+            Run::Keyed(handler)
+                if spec.has(Flag::Blocking)
+                    && let Some(client) = blocker.filter(|_| spec.meta.may_block(args)) =>
+            {
+                return Ok(self.place_blocking(args, &spec.meta, handler, client, step));
             }
             Run::Keyed(handler) => match spec.only_key {
                 Some(index) => {
                     let lane = self.lane_for_key(args.bytes(index), session.db);
                     self.push(lane, step(Task::Command(handler)));
                 }
-                None => self.place_keyed(&args, &spec.meta, step(Task::Command(handler))),
+                None => self.place_keyed(args, &spec.meta, step(Task::Command(handler))),
             },
-            Run::EverywhereIf(reaches_further, handler) if !reaches_further(&args) => {
-                self.place_keyed(&args, &spec.meta, step(Task::Command(handler)));
+            Run::EverywhereIf(reaches_further, handler) if !reaches_further(args) => {
+                self.place_keyed(args, &spec.meta, step(Task::Command(handler)));
             }
             Run::Everywhere(handler) | Run::EverywhereIf(_, handler) => {
                 let lane = self.lane_for_all();
                 self.push(lane, step(Task::Command(handler)));
             }
             Run::EachKey(piece, merge) => {
-                self.place_each_key(&args, &spec.meta, piece, merge, step)?
+                self.place_each_key(args, &spec.meta, piece, merge, step)?
             }
             Run::EachShard(piece, merge) => {
                 self.place_each_shard(merge, step(Task::Piece(piece, 0)))
             }
         }
-        Ok(Placement::Placed)
-    }
-
-    /// Takes a blocked client off its queues, unless it is served first.
-    pub fn place_unblock(&mut self, recipient: Recipient, waiter: Arc<Waiter>) {
-        self.begin(recipient);
-        let args = waiter.args();
-        let lane =
-            self.lane_for_slots(waiter.wait.keys.clone().map(|index| Slot::of(args.bytes(index))));
-        self.push_errand(lane, Errand::Unblock(waiter), Question::WasUnblocked, Step::of_nobody);
-    }
-
-    pub fn place_sweep(&mut self, shard: usize) {
-        let rules = self.rules.clone();
-        // A stream that lapses wakes its readers.
-        let (lane, place) = if rules.ties.shards().contains(&shard) {
-            (self.borrow(rules.ties.shards().iter().copied()), shard)
-        } else {
-            (shard, 0)
-        };
-        self.push_errand(lane, Errand::Sweep(place), Question::IsSweepBehind, Step::of_nobody);
+        Ok(Flow::Go)
     }
 
     fn place_keyed(&mut self, args: &Args, meta: &Meta, step: Step) {
@@ -132,17 +123,14 @@ impl Batch {
         handler: Handler,
         client: &Arc<Client>,
         step: impl Fn(Task) -> Step,
-    ) -> Placement {
-        if !meta.may_block(args) {
-            self.place_keyed(args, meta, step(Task::Command(handler)));
-            return Placement::Placed;
-        }
+    ) -> Flow {
         if self.shard_count() > 1 && !untied_slots(args, meta, &self.rules.ties).is_empty() {
-            return Placement::NeedsTies;
+            return Flow::Exclusive;
         }
         let lane = self.lane_for_keys(args, meta, step(Task::Errand(0)).db);
-        self.push_errand(lane, Errand::MayBlock(handler, client.clone()), Question::DidBlock, step);
-        Placement::MayBlock
+        let task = self.errand(lane, Errand::MayBlock(handler, client.clone()));
+        self.push_question(lane, step(task), Question::DidBlock);
+        Flow::MayBlock
     }
 
     fn place_each_key(
@@ -171,13 +159,17 @@ impl Batch {
     }
 
     fn place_each_shard(&mut self, merge: Merge, step: Step) {
-        let lanes = if self.follows_joint {
+        let lanes = self.lanes_for_each_shard();
+        self.plan.push(Stitch::Merge(merge, lanes.len()));
+        lanes.for_each(|lane| self.push(lane, step));
+    }
+
+    pub(super) fn lanes_for_each_shard(&mut self) -> Range<usize> {
+        if self.follows_joint {
             self.lane_for_all()..self.lanes.len()
         } else {
             0..self.shard_count()
-        };
-        self.plan.push(Stitch::Merge(merge, lanes.len()));
-        lanes.for_each(|lane| self.push(lane, step));
+        }
     }
 
     /// Picks the lane for a step on one key, and leaves a hint there.
@@ -194,12 +186,16 @@ impl Batch {
                 (shard, 0)
             }
         };
-        self.lanes[lane].hints.push(Hint { hash: self.hasher.hash(key), db, place: place as u32 });
+        self.lanes[lane].hints.push(Hint {
+            hash: self.server.hasher.hash(key),
+            db,
+            place: place as u32,
+        });
         lane
     }
 
     /// Picks the lane for a step on all of a command's keys, and leaves hints there.
-    fn lane_for_keys(&mut self, args: &Args, meta: &Meta, db: DbIndex) -> usize {
+    pub(super) fn lane_for_keys(&mut self, args: &Args, meta: &Meta, db: DbIndex) -> usize {
         let mut keys = std::mem::take(&mut self.keys);
         let is_sharded = self.shard_count() > 1;
         meta.for_each_key(args, |index, _| {
@@ -211,7 +207,8 @@ impl Batch {
         let lane = self.lane_for_slots(keys.iter().map(|(_, slot)| *slot));
         for &(index, slot) in keys.iter().take(MAX_HINTS) {
             let place = if lane == self.joint_lane() { slot.shard(self.shard_count()) } else { 0 };
-            let hint = Hint { hash: self.hasher.hash(args.bytes(index)), db, place: place as u32 };
+            let hint =
+                Hint { hash: self.server.hasher.hash(args.bytes(index)), db, place: place as u32 };
             self.lanes[lane].hints.push(hint);
         }
         super::recycle(&mut keys);
@@ -219,7 +216,10 @@ impl Batch {
         lane
     }
 
-    fn lane_for_slots(&mut self, slots: impl IntoIterator<Item = Slot, IntoIter: Clone>) -> usize {
+    pub(super) fn lane_for_slots(
+        &mut self,
+        slots: impl IntoIterator<Item = Slot, IntoIter: Clone>,
+    ) -> usize {
         let (slots, count) = (slots.into_iter(), self.shard_count());
         let shards = slots.clone().map(|slot| slot.shard(count));
         // A command whose keys cannot be made out fails without touching any, on whichever shard.
@@ -235,12 +235,12 @@ impl Batch {
         self.borrow(shards.chain([first]))
     }
 
-    fn lane_for_all(&mut self) -> usize {
+    pub(super) fn lane_for_all(&mut self) -> usize {
         if self.shard_count() == 1 { 0 } else { self.borrow(0..self.shard_count()) }
     }
 
     /// Lends shards to the joint lane, and returns that lane.
-    fn borrow(&mut self, shards: impl Iterator<Item = usize>) -> usize {
+    pub(super) fn borrow(&mut self, shards: impl Iterator<Item = usize>) -> usize {
         self.follows_joint = true;
         self.joint_shards.extend(
             shards.filter(|&shard| !std::mem::replace(&mut self.is_joint_shard[shard], true)),
@@ -248,36 +248,27 @@ impl Batch {
         self.joint_lane()
     }
 
-    fn push_errand(
-        &mut self,
-        lane: usize,
-        errand: Errand,
-        question: Question,
-        step: impl Fn(Task) -> Step,
-    ) {
-        let errands = &mut self.lanes[lane].errands;
-        errands.push(errand);
-        let step = step(Task::Errand(errands.len() as u32 - 1));
-        let index = self.push_unplanned(lane, step);
-        self.plan.push(Stitch::Errand { lane, step: index, question });
-    }
-
     #[inline(always)]
-    fn push(&mut self, lane: usize, step: Step) {
+    pub(super) fn push(&mut self, lane: usize, step: Step) {
         let index = self.push_unplanned(lane, step);
         match self.plan.last_mut() {
-            Some(Stitch::Copy { lane: last, steps }) if *last == lane => steps.end += 1,
+            Some(Stitch::Copy { lane: last, steps }) if *last == lane => steps.end = index + 1,
             _ => self.plan.push(Stitch::Copy { lane, steps: index..index + 1 }),
         }
     }
 
     #[inline(always)]
-    fn push_unplanned(&mut self, number: usize, step: Step) -> u32 {
-        if self.lanes[number].steps.is_empty() && number != self.joint_lane() {
-            self.parts.push(number);
-        }
+    pub(super) fn push_unplanned(&mut self, number: usize, step: Step) -> u32 {
+        let continues = match self.lanes[number].steps.last() {
+            Some(last) => last.position.step() >= self.transaction_start,
+            None => {
+                self.enlist(number);
+                false
+            }
+        };
+        let position = Position::new(self.steps, number == self.joint_lane());
         let lane = &mut self.lanes[number];
-        lane.steps.push(Step { hints_end: lane.hints.len() as u32, ..step });
+        lane.steps.push(Step { continues, position, hints_end: lane.hints.len() as u32, ..step });
         self.steps += 1;
         lane.steps.len() as u32 - 1
     }

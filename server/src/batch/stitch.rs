@@ -1,25 +1,31 @@
-//! Putting a retired batch's replies back into the order of each connection's commands.
+//! Putting a retired batch's replies back into the order of each connection's commands, with the
+//! batch's messages in their places among them.
+//!
+//! Only connections that listen need the second. Each of their commands is preceded by a
+//! [`Stitch::Hear`], which delivers what came earlier in the batch's history. Joint steps come last in
+//! that history, so the rest of a share is put off at its first joint `Hear`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use tutti_core::command::Merge;
 use tutti_core::keyspace::Waiter;
-use tutti_core::resp::{Reply, Rope};
+use tutti_core::pubsub::{Notice, Notices, Position};
+use tutti_core::resp::{Protocol, Reply, Rope};
 
-use super::Batch;
+use super::{Batch, Subscription};
 use crate::client::ClientId;
 use crate::driver::Token;
 
 /// A connection of the batch's worker. The id tells whether the token still names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Recipient {
     pub token: Token,
     pub id: ClientId,
 }
 
 pub(super) enum Stitch {
-    /// What follows is for this connection.
+    /// What follows is this connection's share.
     For(Recipient),
     /// The replies of consecutive steps of a lane.
     Copy {
@@ -30,25 +36,41 @@ pub(super) enum Stitch {
     Local(Range<usize>),
     /// The head of a split command's reply. Its pieces are this many of the steps that follow.
     Merge(Merge, usize),
-    Errand {
+    /// The reply of a step whose count means something.
+    Question {
         lane: usize,
         step: u32,
         question: Question,
     },
-    /// Starts a command's reply that is dropped, or ends it.
+    EndOfGuard,
+    /// Starts dropping replies, or stops.
     Mute(bool),
+    Hear {
+        before: Position,
+        listener: Listener,
+    },
+    Subscription(Subscription),
 }
 
-/// What an errand's count says.
 #[derive(Clone, Copy)]
 pub(super) enum Question {
     DidBlock,
     WasUnblocked,
-    IsSweepBehind,
+    DidGuardFail,
+}
+
+/// How a connection takes messages from some point of its share on.
+#[derive(Clone, Copy)]
+pub struct Listener {
+    pub protocol: Protocol,
+    /// The point lies inside the reply of an `EXEC`, so its messages must wait for the end of that.
+    pub is_within_reply: bool,
 }
 
 /// What became of a connection's share of a batch, besides replies.
+#[derive(Default)]
 pub enum Outcome {
+    #[default]
     Replied,
     /// Its last command could have blocked, and did not.
     DidNotBlock,
@@ -61,8 +83,34 @@ pub enum Outcome {
 pub trait Replies {
     /// The rope to append a connection's replies to, if it is still there.
     fn rope(&mut self, recipient: Recipient) -> Option<&mut Rope>;
-    /// Called once for each time that the batch began routing for the connection.
+    /// Called once for each share, after its replies.
     fn settle(&mut self, recipient: Recipient, outcome: Outcome);
+    fn listen(&mut self, recipient: Recipient, listener: Listener);
+    fn subscribe(&mut self, recipient: Recipient, change: &Subscription);
+    fn deliver(&mut self, notices: &Notices, which: &[Notice]);
+}
+
+/// A share, or what is left of it.
+struct Share<'a> {
+    recipient: Recipient,
+    stitches: &'a [Stitch],
+    is_muted: bool,
+    is_skipping: bool,
+    outcome: Outcome,
+}
+
+/// A batch's notices, and those of them that were not delivered yet.
+struct Unheard<'a>(&'a Notices, &'a [Notice]);
+
+impl Unheard<'_> {
+    fn deliver(&mut self, before: Position, replies: &mut impl Replies) {
+        let (due, later) =
+            self.1.split_at(self.1.partition_point(|notice| notice.position < before));
+        self.1 = later;
+        if !due.is_empty() {
+            replies.deliver(self.0, due);
+        }
+    }
 }
 
 impl Batch {
@@ -77,66 +125,132 @@ impl Batch {
         }
     }
 
-    /// Drops the replies of what is placed from now on, or stops doing so.
-    pub fn mute(&mut self, muted: bool) {
-        self.plan.push(Stitch::Mute(muted));
+    /// Marks the start of a reply that may turn out to be dropped, for [`Self::mute_from`].
+    pub fn unmute(&mut self) -> usize {
+        self.plan.push(Stitch::Mute(false));
+        self.plan.len() - 1
     }
 
-    /// Hands out the replies. Returns whether the batch's sweep left work behind, if it had one.
-    pub fn stitch(&mut self, replies: &mut impl Replies) -> Option<bool> {
-        let plan = std::mem::take(&mut self.plan);
-        let mut is_sweep_behind = None;
-        for share in plan.chunk_by(|_, next| {
-            !matches!(
-                next,
-                Stitch::For(_) | Stitch::Errand { question: Question::IsSweepBehind, .. }
-            )
-        }) {
-            match *share {
-                [Stitch::For(recipient), ref stitches @ ..] => {
-                    let outcome = self.stitch_share(stitches, replies.rope(recipient));
-                    replies.settle(recipient, outcome);
-                }
-                [Stitch::Errand { lane, step, .. }] => {
-                    is_sweep_behind = Some(self.count(lane, step..step + 1) > 0)
-                }
-                _ => unreachable!("a plan is made of shares and a sweep"),
-            }
+    pub fn mute_from(&mut self, start: usize) {
+        self.plan[start] = Stitch::Mute(true);
+        self.unmute();
+    }
+
+    /// Has the connection hear what came before its next command. Returns the place for [`Self::hear_as_placed`].
+    pub fn hear(&mut self, protocol: Protocol) -> usize {
+        let listener = Listener { protocol, is_within_reply: self.transaction_start != usize::MAX };
+        self.plan
+            .push(Stitch::Hear { before: Position::new(self.steps, self.follows_joint), listener });
+        self.plan.len() - 1
+    }
+
+    /// Corrects a [`Self::hear`] whose command turned out to be joint.
+    pub fn hear_as_placed(&mut self, place: usize) {
+        if let Stitch::Hear { before, .. } = &mut self.plan[place] {
+            *before = Position::new(before.step(), self.follows_joint);
         }
-        self.plan = plan;
-        is_sweep_behind
     }
 
-    fn stitch_share(&mut self, stitches: &[Stitch], rope: Option<&mut Rope>) -> Outcome {
+    /// Whether the batch's sweep left work behind, if it had one.
+    pub fn is_sweep_behind(&mut self) -> Option<bool> {
+        self.sweep.map(|(lane, step)| self.count(lane, step..step + 1) > 0)
+    }
+
+    /// Hands out the replies and the messages.
+    pub fn stitch(&mut self, replies: &mut impl Replies) {
+        let (plan, notices, none) =
+            (std::mem::take(&mut self.plan), self.notices.take(), Notices::default());
+        let notices = notices.as_deref().unwrap_or(&none);
+        let (mut unheard, mut put_off) = (Unheard(notices, notices.list()), Vec::new());
+        for share in plan.chunk_by(|_, next| !matches!(next, Stitch::For(_))) {
+            let [Stitch::For(recipient), ref stitches @ ..] = *share else {
+                unreachable!("a plan is made of shares")
+            };
+            let share = Share {
+                recipient,
+                stitches,
+                is_muted: false,
+                is_skipping: false,
+                outcome: Outcome::Replied,
+            };
+            put_off.extend(self.stitch_share(share, false, &mut unheard, replies));
+        }
+        for share in put_off {
+            self.stitch_share(share, true, &mut unheard, replies);
+        }
+        unheard.deliver(Position::END, replies);
+        self.plan = plan;
+    }
+
+    /// Returns what is left of the share, if it must wait for the joint steps' turn.
+    fn stitch_share<'a>(
+        &mut self,
+        mut share: Share<'a>,
+        is_joint_turn: bool,
+        unheard: &mut Unheard,
+        replies: &mut impl Replies,
+    ) -> Option<Share<'a>> {
         let mut dropped = Rope::default();
-        let [mut rope, mut aside] = [rope, None];
-        let mut outcome = Outcome::Replied;
-        for (index, stitch) in stitches.iter().enumerate() {
-            let out = rope.as_deref_mut().unwrap_or(&mut dropped);
+        while let Some(first) = share.stitches.first() {
+            let mut taken = 1;
+            match *first {
+                Stitch::Hear { before, .. } if before.is_joint() && !is_joint_turn => {
+                    return Some(share);
+                }
+                Stitch::Hear { before, listener } => {
+                    replies.listen(share.recipient, listener);
+                    unheard.deliver(before, replies);
+                }
+                Stitch::Subscription(ref change) => replies.subscribe(share.recipient, change),
+                Stitch::Mute(is_muted) => share.is_muted = is_muted,
+                Stitch::EndOfGuard => share.is_skipping = false,
+                _ => {
+                    let is_wanted = !share.is_muted && !share.is_skipping;
+                    let out =
+                        replies.rope(share.recipient).filter(|_| is_wanted).unwrap_or(&mut dropped);
+                    taken = self.copy_replies(&mut share, out);
+                }
+            }
+            share.stitches = &share.stitches[taken..];
+        }
+        replies.settle(share.recipient, share.outcome);
+        None
+    }
+
+    /// Copies replies up to the first stitch that may change where they go, and returns how many stitches that took.
+    #[inline]
+    fn copy_replies(&mut self, share: &mut Share, out: &mut Rope) -> usize {
+        for (index, stitch) in share.stitches.iter().enumerate() {
             match *stitch {
                 Stitch::Copy { lane, ref steps } => self.copy(lane, steps.clone(), out),
                 Stitch::Local(ref marks) => out.append(&self.local.rope, marks.clone()),
                 Stitch::Merge(merge, pieces) => {
-                    let total = self.total(&stitches[index + 1..], pieces);
+                    let total = self.total(&share.stitches[index + 1..], pieces);
                     Reply::onto(out, |reply| merge.reply(total, reply));
                 }
-                Stitch::Errand { lane, step, question } => {
+                Stitch::Question { lane, step, question } => {
                     self.copy(lane, step..step + 1, out);
-                    outcome = match (question, self.count(lane, step..step + 1) > 0) {
-                        (Question::DidBlock, true) => Outcome::Blocked(
-                            self.lanes[lane].output().blocked.pop_front().expect("it blocked"),
-                        ),
-                        (Question::DidBlock, false) => Outcome::DidNotBlock,
-                        (Question::WasUnblocked, true) => Outcome::Unblocked,
-                        _ => Outcome::Replied,
-                    };
+                    self.answer(lane, step, question, share);
+                    return index + 1;
                 }
-                Stitch::Mute(true) => aside = aside.or(rope.take()),
-                Stitch::Mute(false) => rope = rope.or(aside.take()),
-                Stitch::For(_) => unreachable!("a share is for one connection"),
+                _ => return index,
             }
         }
-        outcome
+        share.stitches.len()
+    }
+
+    fn answer(&mut self, lane: usize, step: u32, question: Question, share: &mut Share) {
+        match (question, self.count(lane, step..step + 1) > 0) {
+            (Question::DidBlock, true) => {
+                share.outcome = Outcome::Blocked(
+                    self.lanes[lane].output().blocked.pop_front().expect("it blocked"),
+                );
+            }
+            (Question::DidBlock, false) => share.outcome = Outcome::DidNotBlock,
+            (Question::WasUnblocked, true) => share.outcome = Outcome::Unblocked,
+            (Question::WasUnblocked, false) => {}
+            (Question::DidGuardFail, failed) => share.is_skipping = failed,
+        }
     }
 
     #[inline(always)]

@@ -2,11 +2,13 @@
 
 use tutti_core::command::Flag;
 use tutti_core::keyspace::DbIndex;
-use tutti_core::resp::Protocol;
+use tutti_core::resp::{Protocol, Request};
 
 use super::REDIS_VERSION;
 use super::clients::client_name;
 use super::prelude::*;
+use crate::batch::Flow;
+use crate::router::Router;
 
 /// The only user. It has no password, so any will do.
 pub const DEFAULT_USER: &str = "default";
@@ -51,7 +53,7 @@ pub const FAMILY: Family = Family {
             .flags(ALWAYS_ALLOWED)
             .syntax("[username] password")
             .docs("1.0.0", "Logs the connection in."),
-        Command::new("reset", Exactly(1), Session(reset))
+        Command::new("reset", Exactly(1), Routed(reset))
             .flags(ALWAYS_ALLOWED)
             .docs("6.2.0", "Makes the connection as it was when it opened."),
     ],
@@ -59,6 +61,10 @@ pub const FAMILY: Family = Family {
 
 fn ping(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     match args.len() {
+        // It must look like a message to a client that expects nothing else.
+        1 | 2 if call.session.subscriptions.any() && !reply.is_resp3() => {
+            reply.bulks([b"pong", args.get(1).unwrap_or_default()])
+        }
         1 => reply.encoded(b"+PONG\r\n"),
         2 => echo(call, args, reply)?,
         _ => return Err(CommandError::WrongArity("ping")),
@@ -139,8 +145,12 @@ fn log_in(user: &[u8]) -> Result {
     if user == DEFAULT_USER.as_bytes() { Ok(()) } else { Err(WRONG_PASSWORD) }
 }
 
-fn reset(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
-    call.session.reset();
-    reply.status("RESET");
-    Ok(())
+fn reset(router: &mut Router, _: Request) -> Result<Flow> {
+    if router.session.listens() {
+        router.require_shards()?;
+    }
+    router.release_all();
+    router.session.reset();
+    router.reply(|reply| reply.status("RESET"));
+    Ok(Flow::Go)
 }

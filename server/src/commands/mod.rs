@@ -8,15 +8,19 @@ mod functions;
 mod info;
 mod introspection;
 mod process;
+pub mod subscriptions;
+pub mod transactions;
 
 use std::sync::Arc;
 
 use tutti_core::command::{self, Run};
 use tutti_core::keyspace::Keyspace;
-use tutti_core::resp::{Args, Reply};
+use tutti_core::resp::{Args, Reply, Request};
 use tutti_core::{Millis, Result};
 
+use crate::batch::{Flow, Plan};
 use crate::client::{Client, Session};
+use crate::router::Router;
 use crate::rules::Rules;
 use crate::server::Server;
 
@@ -37,6 +41,8 @@ const FAMILIES: &[&Family] = &[
     &info::FAMILY,
     &introspection::FAMILY,
     &process::FAMILY,
+    &subscriptions::FAMILY,
+    &transactions::FAMILY,
 ];
 
 /// How a command runs.
@@ -46,6 +52,10 @@ pub enum Action {
     Data(Run),
     /// On its worker, as it is read. It may change its own session, and nothing that others can see.
     Session(fn(&mut Call, &Args, &mut Reply) -> Result),
+    /// On its worker, as it is read, with the batch at hand to place steps in.
+    Routed(fn(&mut Router, Request) -> Result<Flow>),
+    /// Prepared on its worker as it is read, and then run on the shards.
+    Planned(fn(&mut Call, &Args) -> Result<Plan>),
     /// Alone, once every earlier batch has retired, and with every shard.
     Exclusive(fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result),
 }
@@ -84,7 +94,7 @@ mod prelude {
     pub use tutti_core::resp::{Args, Reply};
     pub use tutti_core::{CommandError, Result};
 
-    pub use super::Action::{Exclusive, Session};
+    pub use super::Action::{Exclusive, Routed, Session};
     pub(super) use super::{Call, Family};
 
     /// The tips of a command that a cluster client sends to every node.

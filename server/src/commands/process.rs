@@ -1,7 +1,12 @@
 //! The commands about the process itself: its clock and its end.
 
+use tutti_core::resp::Request;
+
 use super::prelude::*;
+use crate::batch::Flow;
+use crate::router::Router;
 use crate::server::since_epoch;
+use crate::slow_scripts::Pace;
 
 const NOTHING_TO_ABORT: CommandError = CommandError::Fixed("ERR No shutdown in progress.");
 const CANNOT_SAVE: CommandError = CommandError::Fixed("ERR Errors trying to SHUTDOWN. Check logs.");
@@ -14,7 +19,7 @@ pub const FAMILY: Family = Family {
             .flags(&[Loading, Stale, Fast])
             .tips(&["nondeterministic_output"])
             .docs("2.6.0", "Reads the server's clock, in seconds and microseconds."),
-        Command::new("shutdown", AtLeast(1), Exclusive(shutdown))
+        Command::new("shutdown", AtLeast(1), Routed(shutdown))
             .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
             .syntax("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]")
             .docs("1.0.0", "Ends the server."),
@@ -29,7 +34,8 @@ fn time(_: &mut Call, _: &Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn shutdown(call: &mut Call, _: &mut Keyspace, args: &Args, _: &mut Reply) -> Result {
+fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {
+    let args = router.requests.args(request);
     let options = ["nosave", "save", "now", "force", "abort"];
     let mut given = options.map(|_| false);
     for index in 1..args.len() {
@@ -43,11 +49,15 @@ fn shutdown(call: &mut Call, _: &mut Keyspace, args: &Args, _: &mut Reply) -> Re
     if abort {
         return Err(NOTHING_TO_ABORT);
     }
+    // It takes its place in the order, unless a script keeps everything from running.
+    if router.alone.is_none() && (router.pace != Pace::Busy || !nosave) {
+        return router.require_shards().map(|()| Flow::Exclusive);
+    }
     if save {
         tracing::warn!("SHUTDOWN SAVE cannot save: this server keeps its data in memory only");
         if !force {
             return Err(CANNOT_SAVE);
         }
     }
-    call.server.shut_down("a client asked for it")
+    router.server.shut_down("a client asked for it")
 }

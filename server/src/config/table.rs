@@ -248,7 +248,8 @@ directives! {
     /// Keeps vector searches on one thread.
     "vset-force-single-threaded-execution" = "no", YesNo, Live, Inert;
     /// Milliseconds before a running script makes others get `BUSY`.
-    "busy-reply-threshold" | "lua-time-limit" = "5000", Int(0, LONG), Live, Inert;
+    "busy-reply-threshold" | "lua-time-limit" = "5000", Int(0, LONG), Live, Honoured
+        => busy_reply_threshold: u64;
     /// The kinds of change that are published.
     "notify-keyspace-events" = "", Checked(Text, event_classes), Live,
         Limited("tutti publishes no keyspace events");

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Waiter;
-use tutti_core::resp::{Inbox, OwnedRequest};
+use tutti_core::resp::{Inbox, OwnedRequest, Protocol};
 
 use super::outbox::Outbox;
-use crate::client::Client;
+use crate::client::{Client, ClientId};
 use crate::config::OutputLimit;
 
 /// Why a connection's next command is, or is not, routed.
@@ -16,13 +16,16 @@ pub enum State {
     /// Its last command may block, and has not retired.
     MayBlock,
     Blocked(Arc<Waiter>),
-    /// Its next command is exclusive, or needs its slots tied, and waits for posting to close.
-    Exclusive(OwnedRequest),
+    /// The request that it holds over waits for an exclusive step.
+    Exclusive,
+    /// It waits for a slow script to end, or to become busy.
+    Held,
     /// It closes once its replies are sent.
     Finished,
 }
 
 pub struct Connection {
+    pub id: ClientId,
     pub client: Arc<Client>,
     pub state: State,
     pub inbox: Inbox,
@@ -35,6 +38,9 @@ pub struct Connection {
     pub is_muted: bool,
     /// Whether the inbox may hold a whole request.
     pub has_input: bool,
+    pub is_subscriber: bool,
+    /// The protocol of its messages, as of the last reply that it was given.
+    pub protocol: Protocol,
     pub peer_has_ended: bool,
     pub is_reading: bool,
     /// Whether it must close at once, replies or not.
@@ -50,6 +56,7 @@ pub struct Connection {
 impl Connection {
     pub fn new(client: Arc<Client>, now: Millis) -> Self {
         Self {
+            id: client.id,
             client,
             state: State::Open,
             inbox: Inbox::default(),
@@ -58,6 +65,8 @@ impl Connection {
             shares_in_flight: 0,
             is_muted: false,
             has_input: false,
+            is_subscriber: false,
+            protocol: Protocol::Resp2,
             peer_has_ended: false,
             is_reading: true,
             is_broken: false,
@@ -78,10 +87,22 @@ impl Connection {
             State::Finished => true,
             State::Open => self.peer_has_ended && !self.has_input,
             State::Blocked(_) => self.peer_has_ended,
-            State::MayBlock | State::Exclusive(_) => false,
+            State::MayBlock | State::Exclusive | State::Held => false,
         };
         self.is_broken
             || (reads_no_more && self.shares_in_flight == 0 && self.outbox.unsent_bytes() == 0)
+    }
+
+    /// The input that counts against its limit. What it sent ahead is bounded by pausing, unless it is blocked.
+    pub fn query_bytes(&self) -> usize {
+        let sent_ahead =
+            if matches!(self.state, State::Blocked(_)) { 0 } else { self.inbox.unread() };
+        self.inbox.buffered() - sent_ahead
+    }
+
+    pub fn disconnect(&mut self, limit: &str) {
+        tracing::warn!("Closing client {}, which passed {limit}", self.client.id);
+        self.is_broken = true;
     }
 
     pub fn exceeds(&mut self, limit: &OutputLimit, now: Millis) -> bool {

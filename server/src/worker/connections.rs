@@ -10,11 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Waiter;
-use tutti_core::resp::{Reply, Rope};
+use tutti_core::pubsub::{Notice, Notices};
+use tutti_core::resp::{Protocol, Reply, Rope};
 
+use super::audience::{Audience, Ears, Frames};
 use super::connection::{Connection, State};
 use super::outbox::SpareRopes;
-use crate::batch::{Outcome, Recipient, Replies};
+use crate::batch::{Listener, Outcome, Recipient, Replies, Subscription};
 use crate::client::{Client, ClientId};
 use crate::config::Config;
 use crate::driver::{Driver, Events, Token};
@@ -38,6 +40,10 @@ pub struct Connections {
     pub ready: VecDeque<Recipient>,
     /// Blocked clients that timed out or went away, and must be taken off their queues.
     pub to_unblock: Vec<(Recipient, Arc<Waiter>)>,
+    /// Clients that went away, whose watches and subscriptions must be ended.
+    pub closed: Vec<(Recipient, Arc<Client>)>,
+    /// The connection whose `EXEC` is being stitched, and the messages that wait for the end of that.
+    within_reply: Option<(Recipient, Vec<u8>)>,
     pub now: Millis,
 }
 
@@ -58,6 +64,8 @@ impl Connections {
             deadlines: BTreeSet::new(),
             ready: VecDeque::new(),
             to_unblock: Vec::new(),
+            closed: Vec::new(),
+            within_reply: None,
             now: crate::server::now(),
         }
     }
@@ -80,7 +88,7 @@ impl Connections {
     pub fn touch(&mut self, recipient: Recipient) -> Option<&mut Connection> {
         self.by_token[recipient.token]
             .as_ref()
-            .filter(|connection| connection.client.id == recipient.id)?;
+            .filter(|connection| connection.id == recipient.id)?;
         Some(self.touch_token(recipient.token))
     }
 
@@ -118,7 +126,7 @@ impl Connections {
     pub fn queue_if_ready(&mut self, token: Token) {
         let connection = self.touch_token(token);
         if connection.can_route() && !std::mem::replace(&mut connection.is_queued, true) {
-            let id = connection.client.id;
+            let id = connection.id;
             self.ready.push_back(Recipient { token, id });
         }
     }
@@ -137,14 +145,12 @@ impl Connections {
 
     /// Closes the connections that were silent for too long, and has those with unsent replies checked.
     pub fn review(&mut self, config: &Config) {
-        if config.timeout == 0 && config.client_output_buffer_limit.normal.soft_bytes == 0 {
-            return;
-        }
         for token in 0..self.by_token.len() {
             let Some(connection) = &mut self.by_token[token] else { continue };
             let is_waiting_for_us = connection.shares_in_flight > 0 || connection.has_input;
-            let is_idle =
-                matches!(connection.state, State::Open | State::Finished) && !is_waiting_for_us;
+            let is_idle = matches!(connection.state, State::Open | State::Finished)
+                && !is_waiting_for_us
+                && !connection.is_subscriber;
             let silent_seconds = (self.now - connection.last_active) / 1000;
             connection.is_broken |=
                 is_idle && (1..silent_seconds).contains(&(config.timeout as Millis));
@@ -217,6 +223,7 @@ impl Connections {
         // This fails if the peer reset the connection, which ends it just as well.
         let _ = connection.client.socket.shutdown(Shutdown::Both);
         driver.close(token);
+        self.closed.push((Recipient { token, id: connection.id }, connection.client));
     }
 
     fn forget(&mut self, client: &Client) {
@@ -227,17 +234,17 @@ impl Connections {
 }
 
 fn enforce_limits(connection: &mut Connection, config: &Config, stats: &WorkerStats, now: Millis) {
-    let (limit, disconnections) = if connection.inbox.buffered() > config.client_query_buffer_limit
-    {
+    let limits = &config.client_output_buffer_limit;
+    let output_limit = if connection.is_subscriber { &limits.pubsub } else { &limits.normal };
+    let (limit, disconnections) = if connection.query_bytes() > config.client_query_buffer_limit {
         ("client-query-buffer-limit", &stats.query_buffer_disconnections)
-    } else if connection.exceeds(&config.client_output_buffer_limit.normal, now) {
+    } else if connection.exceeds(output_limit, now) {
         ("client-output-buffer-limit", &stats.output_buffer_disconnections)
     } else {
         return;
     };
-    tracing::warn!("Closing client {}, which passed {limit}", connection.client.id);
     disconnections.fetch_add(1, Relaxed);
-    connection.is_broken = true;
+    connection.disconnect(limit);
 }
 
 impl Events for Connections {
@@ -269,7 +276,71 @@ impl Events for Connections {
     }
 }
 
-impl Replies for Connections {
+impl Ears for Connections {
+    #[inline]
+    fn protocol(&self, recipient: Recipient) -> Option<Protocol> {
+        let connection = self.by_token[recipient.token].as_ref()?;
+        (connection.id == recipient.id && !matches!(connection.state, State::Finished))
+            .then_some(connection.protocol)
+    }
+
+    #[inline]
+    fn push(&mut self, recipient: Recipient, frames: Frames) {
+        if let Some((_, waiting)) =
+            self.within_reply.as_mut().filter(|(whose, _)| *whose == recipient)
+        {
+            return waiting.extend_from_slice(frames.bytes());
+        }
+        let Some(rope) = self.rope(recipient) else { return };
+        match frames {
+            Frames::Copied(bytes) => rope.append_bytes(bytes),
+            Frames::Shared(bytes) => rope.append_shared(bytes),
+        }
+    }
+}
+
+/// Where a batch's replies and messages go.
+pub struct Delivery<'a> {
+    pub connections: &'a mut Connections,
+    pub audience: &'a mut Audience,
+}
+
+impl Replies for Delivery<'_> {
+    #[inline]
+    fn rope(&mut self, recipient: Recipient) -> Option<&mut Rope> {
+        self.connections.rope(recipient)
+    }
+
+    fn settle(&mut self, recipient: Recipient, outcome: Outcome) {
+        self.connections.settle(recipient, outcome);
+    }
+
+    fn listen(&mut self, recipient: Recipient, listener: Listener) {
+        let connections = &mut *self.connections;
+        if listener.is_within_reply {
+            connections.within_reply.get_or_insert((recipient, Vec::new()));
+        } else if let Some((whose, waiting)) = connections.within_reply.take() {
+            connections.push(whose, Frames::Copied(&waiting));
+        }
+        if let Some(connection) = connections.touch(recipient) {
+            connection.protocol = listener.protocol;
+        }
+    }
+
+    fn subscribe(&mut self, recipient: Recipient, change: &Subscription) {
+        self.audience.change(recipient, change);
+        if !change.joins {
+            self.connections.stats.listeners.fetch_sub(1, Relaxed);
+        }
+    }
+
+    fn deliver(&mut self, notices: &Notices, which: &[Notice]) {
+        self.audience.deliver(notices, which, self.connections);
+    }
+}
+
+impl Connections {
+    #[inline]
     fn rope(&mut self, recipient: Recipient) -> Option<&mut Rope> {
         self.touch(recipient)?;
         Some(self.by_token[recipient.token].as_mut()?.outbox.rope(&mut self.spare_ropes))

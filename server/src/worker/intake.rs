@@ -1,173 +1,68 @@
-//! Reading one connection's share of a turn into the batch.
-//!
-//! Commands that only concern the connection run right here, because the routing of those after
-//! them depends on them. Their replies still wait for the batch, to keep their place.
+//! Reading one connection's share of a turn.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tutti_core::resp::{Args, Limits, OwnedRequest, Request, Requests};
-use tutti_core::{CommandError, Millis};
+use tutti_core::CommandError;
+use tutti_core::resp::{Limits, OwnedRequest, Request};
 
 use super::connection::{Connection, State};
-use crate::batch::{Batch, Placement};
-use crate::client::{Client, Replies, Session};
-use crate::commands::{Action, Call};
-use crate::server::{Server, WorkerStats};
+use crate::batch::Flow;
+use crate::router::Router;
 
 /// How much of one connection's input a turn takes.
 const SHARE_BYTES: usize = 16 * 1024;
 
-pub struct Intake<'a> {
-    pub server: &'static Server,
-    pub stats: &'static WorkerStats,
-    pub batch: &'a mut Batch,
-    /// The batch's arena, apart so that requests can be read while the batch is written.
-    pub requests: &'a mut Requests,
-    pub now: Millis,
-}
-
-impl Intake<'_> {
-    /// Routes the connection's commands until its share is spent or it has to wait. Returns how many.
-    pub fn take_share(&mut self, connection: &mut Connection) -> u64 {
-        let Connection { client, inbox, state, .. } = connection;
-        let session = &mut *client.session();
-        let limits = Limits { max_bulk_bytes: self.batch.rules.settings.proto_max_bulk_len };
-        let mut share = inbox.share(self.requests, SHARE_BYTES);
+impl Connection {
+    /// Routes requests until the share is spent or the connection has to wait.
+    pub fn take_share(&mut self, router: &mut Router) {
+        let limits = Limits { max_bulk_bytes: router.batch.rules.settings.proto_max_bulk_len };
+        let mut share = self.inbox.share(router.requests, SHARE_BYTES);
         let mut held_over =
-            connection.held_over.take().map(|request| self.requests.push(&request.args()));
-        let before = session.commands;
-        connection.has_input = loop {
-            let next = held_over.take().map_or_else(
-                || inbox.next(&mut share, self.requests, limits),
-                |held| Ok(Some(held)),
-            );
-            let stop = match next {
-                Ok(Some(request)) => self.take(request, client, session, &mut connection.is_muted),
-                Ok(None) => break share.is_spent() && inbox.unread() > 0,
-                Err(error) => {
-                    self.refuse(&CommandError::formatted(error));
-                    Some(State::Finished)
-                }
+            self.held_over.take().map(|request| router.requests.push(&request.args()));
+        self.has_input = loop {
+            let request = match held_over.take() {
+                Some(request) => request,
+                None => match self.inbox.next(&mut share, router.requests, limits) {
+                    Ok(Some(request)) => request,
+                    Ok(None) => break share.is_spent() && self.inbox.unread() > 0,
+                    Err(error) => {
+                        router.refuse(&CommandError::formatted(error));
+                        self.state = State::Finished;
+                        break false;
+                    }
+                },
             };
-            if let Some(stop) = stop {
-                *state = stop;
-                break inbox.unread() > 0;
+            let flow = router.take(request);
+            if flow != Flow::Go {
+                self.follow(flow, request, router);
+                break self.inbox.unread() > 0 || self.held_over.is_some();
             }
         };
-        (session.last_command_at, connection.last_active) = (self.now, self.now);
-        session.commands - before
+        self.note_session(router);
     }
 
-    /// Takes one request. Returns the state that stops the connection, if it must stop.
-    #[inline(always)]
-    fn take(
-        &mut self,
-        request: Request,
-        client: &Arc<Client>,
-        session: &mut Session,
-        is_muted: &mut bool,
-    ) -> Option<State> {
-        let args = self.requests.args(request);
-        let resolved = self.server.registry.resolve(&args);
-        if let Ok((spec, Action::Data(run))) = resolved
-            && session.replies == Replies::On
-        {
-            session.last_command = Some(spec.meta.name);
-            *is_muted = false;
-            let placed = self.batch.place(self.requests, request, (spec, run), (client, session));
-            return self.note(placed, request, session);
+    /// Does what routing a request asks of the connection.
+    pub fn follow(&mut self, flow: Flow, request: Request, router: &Router) {
+        self.is_muted = flow == Flow::MayBlockMuted;
+        self.state = match flow {
+            Flow::Go => State::Open,
+            Flow::MayBlock | Flow::MayBlockMuted => State::MayBlock,
+            Flow::Exclusive => State::Exclusive,
+            Flow::Held => State::Held,
+            Flow::Quit => State::Finished,
+            Flow::Overflow => {
+                let stats = &router.server.workers[self.client.worker];
+                stats.query_buffer_disconnections.fetch_add(1, Relaxed);
+                return self.disconnect("client-query-buffer-limit");
+            }
+        };
+        if matches!(flow, Flow::Exclusive | Flow::Held) {
+            self.held_over = Some(OwnedRequest::new(&router.requests.args(request)));
         }
-        self.take_uncommon(request, client, session, is_muted)
     }
 
-    #[inline(never)]
-    fn take_uncommon(
-        &mut self,
-        request: Request,
-        client: &Arc<Client>,
-        session: &mut Session,
-        is_muted: &mut bool,
-    ) -> Option<State> {
-        let args = self.requests.args(request);
-        let resolved = self.server.registry.resolve(&args);
-        session.last_command = resolved.as_ref().ok().map(|(spec, _)| spec.meta.name);
-        let mark = self.batch.local.mark();
-        let mut outcome = Ok(());
-        match resolved {
-            Ok((_, Action::Exclusive(_))) => {
-                return Some(State::Exclusive(OwnedRequest::new(&args)));
-            }
-            Ok((_, Action::Session(handler))) => {
-                let Batch { rules, local, .. } = &mut *self.batch;
-                local.protocol = session.protocol;
-                outcome = handler(
-                    &mut Call { server: self.server, rules, client, session, now: self.now },
-                    &args,
-                    local,
-                );
-            }
-            Err(_) if is_http(&args) => {
-                tracing::warn!(
-                    "Closing client {}, which speaks HTTP: a web page may be trying to reach this port",
-                    client.id
-                );
-                return Some(State::Finished);
-            }
-            _ => {}
-        }
-        // Only now, because `CLIENT REPLY` decides on its own reply too.
-        let replies = session.replies;
-        *is_muted = session.mutes_reply();
-        if *is_muted {
-            self.batch.mute(true);
-        }
-        let placed = resolved.and_then(|resolved| match resolved {
-            (spec, Action::Data(run)) => {
-                self.batch.place(self.requests, request, (spec, run), (client, session))
-            }
-            _ => outcome.inspect_err(|_| self.batch.local.rope.truncate(mark)).map(|()| {
-                self.batch.place_local(mark);
-                Placement::Placed
-            }),
-        });
-        if matches!(placed, Ok(Placement::NeedsTies)) {
-            session.replies = replies;
-        }
-        let stop = self.note(placed, request, session);
-        if *is_muted {
-            self.batch.mute(false);
-        }
-        stop.or(session.is_quitting.then_some(State::Finished))
+    pub fn note_session(&mut self, router: &mut Router) {
+        (router.session.last_command_at, self.last_active) = (router.now, router.now);
+        self.is_subscriber = router.session.subscriptions.any();
     }
-
-    #[inline(always)]
-    fn note(
-        &mut self,
-        placed: tutti_core::Result<Placement>,
-        request: Request,
-        session: &mut Session,
-    ) -> Option<State> {
-        match placed {
-            Ok(Placement::NeedsTies) => {
-                return Some(State::Exclusive(OwnedRequest::new(&self.requests.args(request))));
-            }
-            Ok(Placement::Placed | Placement::MayBlock) => session.commands += 1,
-            Err(ref error) => self.refuse(error),
-        }
-        matches!(placed, Ok(Placement::MayBlock)).then_some(State::MayBlock)
-    }
-
-    #[cold]
-    fn refuse(&mut self, error: &CommandError) {
-        let mark = self.batch.local.mark();
-        self.batch.local.error(error);
-        self.batch.place_local(mark);
-        self.stats.error_replies.fetch_add(1, Relaxed);
-    }
-}
-
-/// A browser can be made to post to any port, and the body would be read as commands.
-fn is_http(args: &Args) -> bool {
-    args.is(0, "POST") || args.is(0, "Host:")
 }

@@ -2,276 +2,160 @@
 //!
 //! A turn reads what is ready, routes it into one batch, posts that, runs whatever shards it can,
 //! and sends the replies of the batches that have retired. A worker never waits but in its driver.
+//!
+//! Invariant: its [`Front`] is not borrowed while a shard runs.
 
+mod audience;
 mod connection;
 mod connections;
-mod exclusive;
+mod front;
 mod intake;
 mod outbox;
 
-use std::sync::Arc;
+use std::cell::{Cell, RefCell, RefMut};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use connection::State;
-use connections::Connections;
-use exclusive::{Errand, ExclusiveStep};
-use intake::Intake;
+use front::{Duty, Errand, Front};
 use tutti_core::Millis;
+use tutti_core::keyspace::{Keyspace, Lent};
+use tutti_core::slot::Slot;
 
-use crate::batch::Batch;
+use crate::batch::Recipient;
 use crate::driver::Driver;
-use crate::engine::{Mail, Permit, Ticket};
+use crate::engine::{Batch as _, Permit, Ticket};
+use crate::router::Router;
 use crate::rules::Rules;
-use crate::server::{Message, Server, now};
-use crate::ties;
+use crate::server::Server;
+use crate::slow_scripts::Pace;
 
-/// How often housekeeping runs.
-const TICK: Millis = 100;
-/// With this many batches out, new requests gather. So contention makes batches larger, not more numerous.
-const MAX_IN_FLIGHT: usize = 2;
-/// A batch takes no further connection past these sizes, which keeps it within the CPU's cache.
-const BATCH_STEPS_PER_SHARD: usize = 1024;
-const BATCH_BYTES: usize = 1 << 20;
+thread_local! {
+    static FRONT: Cell<Option<&'static RefCell<Front>>> = const { Cell::new(None) };
+}
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sweep {
-    Resting,
-    Due,
-    InFlight,
+/// Serves this thread's connections once, from inside a script that is busy.
+pub fn turn_while_busy() {
+    let mut front = FRONT.get().expect("scripts run on workers").borrow_mut();
+    front.poll(false);
+    front.flush();
 }
 
 pub struct Worker {
     number: usize,
     server: &'static Server,
-    driver: Box<dyn Driver>,
-    connections: Connections,
-    rules: Arc<Rules>,
-    epoch: u64,
-    #[expect(clippy::vec_box, reason = "the engine passes batches on in their boxes")]
-    spare_batches: Vec<Box<Batch>>,
-    in_flight: usize,
-    awaits_permit: bool,
-    /// What it asked for an exclusive step for.
-    errands: Vec<Errand>,
+    front: &'static RefCell<Front>,
     tickets: Vec<Ticket>,
-    mail: Vec<Mail<Batch>>,
-    sweep: Sweep,
-    last_tick: Millis,
-    ticks: Millis,
 }
 
 impl Worker {
-    pub fn new(number: usize, server: &'static Server, driver: Box<dyn Driver>) -> Self {
-        Self {
-            number,
-            server,
-            driver,
-            connections: Connections::new(server, number),
-            epoch: server.epoch(),
-            rules: server.rules(),
-            spare_batches: Vec::new(),
-            in_flight: 0,
-            awaits_permit: false,
-            errands: Vec::new(),
-            tickets: Vec::new(),
-            mail: Vec::new(),
-            sweep: Sweep::Resting,
-            last_tick: now(),
-            ticks: 0,
+    pub fn run(number: usize, server: &'static Server, driver: Box<dyn Driver>) -> ! {
+        let front = &*Box::leak(Box::new(RefCell::new(Front::new(number, server, driver))));
+        FRONT.set(Some(front));
+        let mut worker = Self { number, server, front, tickets: Vec::new() };
+        loop {
+            worker.turn();
         }
     }
 
-    pub fn run(mut self) -> ! {
-        loop {
-            self.turn();
-        }
+    fn front(&self) -> RefMut<'static, Front> {
+        self.front.borrow_mut()
     }
 
     fn turn(&mut self) {
-        let timeout = self.patience();
-        self.driver.poll(timeout, &mut self.connections);
-        self.connections.now = now();
-        self.collect_mail();
-        self.run_timers();
-        if self.can_post() {
-            match self.server.engine.permit(self.number) {
-                Some(permit) => self.post(permit),
-                None => self.awaits_permit = true,
+        self.front().poll(true);
+        self.do_duties();
+        let permit = self.front().ask_to_post();
+        if let Some(permit) = permit {
+            self.post(permit);
+            self.front().collect_mail();
+            self.do_duties();
+        }
+        self.front().flush();
+    }
+
+    fn do_duties(&mut self) {
+        let engine = &self.server.engine;
+        loop {
+            let Some(duty) = self.front().duties.pop_front() else { return };
+            match duty {
+                Duty::RunOwnShard => engine.run_own(self.number),
+                Duty::Post(permit) => self.post(permit),
+                Duty::RunAlone(right) => engine.run_exclusive(right, |shards, now| {
+                    let errands = std::mem::take(&mut self.front().errands);
+                    for errand in errands {
+                        match errand {
+                            Errand::Command(recipient) => self.run_alone(recipient, shards, now),
+                            Errand::UntieStaleSlots => self.untie_stale_slots(shards, now),
+                        }
+                    }
+                }),
             }
-            self.collect_mail();
-        }
-        self.connections.flush(&mut *self.driver, &self.rules.config);
-    }
-
-    /// How long the driver may wait.
-    fn patience(&self) -> Duration {
-        if self.can_post() || !self.server.engine.may_sleep(self.number) {
-            return Duration::ZERO;
-        }
-        let wake_at =
-            (self.last_tick + TICK).min(self.connections.next_time_out().unwrap_or(Millis::MAX));
-        Duration::from_millis((wake_at - self.connections.now).clamp(0, TICK) as u64)
-    }
-
-    fn can_post(&self) -> bool {
-        let Connections { ready, to_unblock, .. } = &self.connections;
-        let has_work = !ready.is_empty() || !to_unblock.is_empty() || self.sweep == Sweep::Due;
-        has_work && self.in_flight < MAX_IN_FLIGHT && !self.awaits_permit
-    }
-
-    fn run_timers(&mut self) {
-        self.connections.time_out_blocked();
-        // The clock may also have been set back.
-        if self.connections.now.abs_diff(self.last_tick) < TICK as u64 {
-            return;
-        }
-        (self.last_tick, self.ticks) = (self.connections.now, self.ticks + 1);
-        self.refresh_rules();
-        if self.sweep == Sweep::Resting && self.rules.expires_actively {
-            self.sweep = Sweep::Due;
-        }
-        if self.ticks % (1000 / TICK) == 0 {
-            self.connections.review(&self.rules.config);
-        }
-        if self.number == 0
-            && self.ticks % (ties::LINGER / TICK) == 0
-            && !self.rules.ties.shards().is_empty()
-        {
-            self.request_exclusive(Errand::UntieStaleSlots);
-        }
-    }
-
-    fn refresh_rules(&mut self) {
-        let epoch = self.server.epoch();
-        if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            self.rules = self.server.rules();
         }
     }
 
     fn post(&mut self, permit: Permit) {
-        self.refresh_rules();
-        let Server { engine, hasher, reclaimer, .. } = self.server;
-        let new_batch =
-            || Box::new(Batch::new(self.rules.clone(), hasher.clone(), reclaimer.clone()));
-        let mut batch = self.spare_batches.pop().unwrap_or_else(new_batch);
-        if !Arc::ptr_eq(&batch.rules, &self.rules) {
-            batch.rules = self.rules.clone();
-        }
-        self.fill(&mut batch);
-        if batch.is_empty() {
-            self.spare_batches.push(batch);
-            return engine.withdraw(permit);
-        }
-        self.in_flight += 1;
+        let engine = &self.server.engine;
+        let Some(batch) = self.front().fill() else { return engine.withdraw(permit) };
         engine.post(permit, self.number, batch, &mut self.tickets);
         engine.help(self.number, &mut self.tickets);
     }
 
-    fn fill(&mut self, batch: &mut Batch) {
-        // The rules may have changed since it fell due.
-        if self.sweep == Sweep::Due && !self.rules.expires_actively {
-            self.sweep = Sweep::Resting;
-        }
-        if self.sweep == Sweep::Due {
-            self.sweep = Sweep::InFlight;
-            batch.place_sweep(self.number);
-        }
-        while let Some((recipient, waiter)) = self.connections.to_unblock.pop() {
-            batch.place_unblock(recipient, waiter);
-            if let Some(connection) = self.connections.touch(recipient) {
-                connection.shares_in_flight += 1;
-            }
-        }
+    /// Routes a connection's next command again, into a batch that runs on the spot.
+    fn run_alone(&self, recipient: Recipient, shards: &mut Lent, now: Millis) {
+        let mut front = self.front();
+        // What an earlier command of this step sent to this worker's connections goes first.
+        front.collect_mail();
+        let Some(connection) = front.connections.touch(recipient) else { return };
+        connection.shares_in_flight += 1;
+        let (client, held_over) = (connection.client.clone(), connection.held_over.take());
+        let mut batch = front.new_batch();
+        drop(front);
 
-        let (server, now) = (self.server, self.connections.now);
-        let stats = &server.workers[self.number];
-        let max_steps = BATCH_STEPS_PER_SHARD * server.workers.len();
-        let mut requests = std::mem::take(&mut batch.requests);
-        let mut commands = 0;
-        // Each connection gets one share, and goes to the back if it has more.
-        for _ in 0..self.connections.ready.len() {
-            if batch.steps() >= max_steps || requests.size() >= BATCH_BYTES {
-                break;
-            }
-            let recipient = self.connections.ready.pop_front().expect("they were counted");
-            let Some(connection) = self.connections.touch(recipient) else { continue };
-            connection.is_queued = false;
-            if !connection.can_route() {
-                continue;
-            }
-            connection.shares_in_flight += 1;
-            batch.begin(recipient);
-            commands += Intake { server, stats, batch, requests: &mut requests, now }
-                .take_share(connection);
-            if matches!(connection.state, State::Exclusive(_)) {
-                self.request_exclusive(Errand::Command(recipient));
-            }
-            self.connections.queue_if_ready(recipient.token);
+        let (server, session) = (self.server, &mut *client.session());
+        let (mut requests, before) = (std::mem::take(&mut batch.requests), session.commands);
+        let request = requests.push(&held_over.expect("it waits with its request").args());
+        let resolved = server.registry.resolve(&requests.args(request));
+        batch.begin_alone(recipient);
+        let (client, pace) = (&client, Pace::Normal);
+        let mut router = Router {
+            server,
+            batch: &mut batch,
+            requests: &mut requests,
+            client,
+            session,
+            now,
+            pace,
+            alone: Some(shards),
+        };
+        let flow = router.take_uncommon(request, resolved);
+        if let Some(connection) = self.front().connections.touch(recipient) {
+            connection.follow(flow, request, &router);
+            connection.note_session(&mut router);
+            connection.has_input = connection.inbox.unread() > 0;
         }
+        server.workers[self.number].commands.fetch_add(session.commands - before, Relaxed);
+        batch.run_alone(&requests, shards, now, &mut |db, served| db.serve_blocked(served));
         batch.requests = requests;
-        stats.commands.fetch_add(commands, Relaxed);
+        batch
+            .take_messages()
+            .into_iter()
+            .for_each(|(worker, message)| server.engine.send(worker, message));
+
+        let mut front = self.front();
+        front.finish(batch);
+        if front.connections.touch(recipient).is_some() {
+            front.connections.queue_if_ready(recipient.token);
+        }
     }
 
-    fn request_exclusive(&mut self, errand: Errand) {
-        if self.errands.is_empty() {
-            self.server.engine.request_exclusive(self.number);
+    fn untie_stale_slots(&self, shards: &mut Lent, now: Millis) {
+        let rules = self.server.rules();
+        for waiter in Keyspace::new(shards, &rules.settings, now).waiters() {
+            let args = waiter.args();
+            let spec = self.server.registry.get(args.bytes(0)).expect("it ran before");
+            spec.meta
+                .for_each_key(&args, |index, _| _ = rules.ties.renew(Slot::of(args.bytes(index))));
         }
-        self.errands.push(errand);
-    }
-
-    fn collect_mail(&mut self) {
-        let (server, mut mail) = (self.server, std::mem::take(&mut self.mail));
-        if server.engine.collect(self.number, &mut mail) {
-            server.engine.run_own(self.number);
-        }
-        for mail in mail.drain(..) {
-            match mail {
-                Mail::Retired(batch) => self.retire(batch),
-                Mail::Message(message) => self.deliver(message),
-                Mail::Permit(permit) => {
-                    self.awaits_permit = false;
-                    self.post(permit);
-                }
-                Mail::Exclusive(right) => {
-                    let connections = &mut self.connections;
-                    server.engine.run_exclusive(right, |shards, now| {
-                        let mut step = ExclusiveStep { server, connections, shards, now };
-                        self.errands.drain(..).for_each(|errand| step.run(errand));
-                    });
-                    self.refresh_rules();
-                }
-            }
-        }
-        self.mail = mail;
-    }
-
-    fn retire(&mut self, mut batch: Box<Batch>) {
-        if let Some(is_behind) = batch.stitch(&mut self.connections) {
-            self.sweep =
-                if is_behind && self.rules.expires_actively { Sweep::Due } else { Sweep::Resting };
-        }
-        batch.clear();
-        self.spare_batches.push(batch);
-        self.in_flight -= 1;
-    }
-
-    fn deliver(&mut self, message: Message) {
-        let connections = &mut self.connections;
-        match message {
-            Message::Adopt(client) => connections.adopt(client, &mut *self.driver),
-            Message::Served(id, reply) => {
-                if let Some(recipient) = connections.find(id) {
-                    connections.resume_with(recipient, &reply);
-                }
-            }
-            Message::Close(id) => {
-                if let Some(connection) =
-                    connections.find(id).and_then(|recipient| connections.touch(recipient))
-                {
-                    connection.is_broken = true;
-                }
-            }
-        }
+        let ties = rules.ties.without_stale(shards.len());
+        self.server.set_rules(Rules { ties, ..Rules::clone(&rules) });
     }
 }

@@ -28,7 +28,7 @@ impl SpareRopes {
 
     fn put(&mut self, mut rope: Rope) {
         if self.ropes.len() < MAX_SPARE_ROPES && self.bytes + rope.capacity() <= MAX_SPARE_BYTES {
-            rope.truncate(0);
+            rope.clear(usize::MAX);
             self.bytes += rope.capacity();
             self.ropes.push(rope);
         }

@@ -1,0 +1,130 @@
+//! What a batch's steps have to tell connections that did not ask: messages, encoded once.
+
+use std::ops::Range;
+
+use super::Scope;
+use crate::event::{Event, EventClass};
+use crate::resp::Reply;
+
+/// A step's place in its batch's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u32);
+
+impl Position {
+    const JOINT: u32 = 1 << 31;
+    pub const END: Self = Self(u32::MAX);
+
+    /// Joint steps come after all the others.
+    #[inline]
+    pub fn new(step: usize, is_joint: bool) -> Self {
+        Self(step as u32 | if is_joint { Self::JOINT } else { 0 })
+    }
+
+    pub fn is_joint(self) -> bool {
+        self.0 >= Self::JOINT
+    }
+
+    #[inline]
+    pub fn step(self) -> usize {
+        (self.0 & !Self::JOINT) as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// A message to a plain channel or a shard channel.
+    Message(Scope),
+}
+
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub position: Position,
+    pub subject: Subject,
+    name: Range<usize>,
+    body: Range<usize>,
+}
+
+/// Notices in the order of their positions.
+#[derive(Debug, Default)]
+pub struct Notices {
+    encoded: Reply,
+    list: Vec<Notice>,
+    /// The position of the step that is running.
+    pub position: Position,
+    /// The keyspace events that are published.
+    pub(crate) classes: EventClass,
+}
+
+impl Notices {
+    pub fn list(&self) -> &[Notice] {
+        &self.list
+    }
+
+    /// A message's channel.
+    pub fn name(&self, notice: &Notice) -> &[u8] {
+        &self.bytes()[notice.name.clone()]
+    }
+
+    /// The end that all forms of a message share: its channel and its payload, as two bulk strings.
+    pub fn body(&self, notice: &Notice) -> &[u8] {
+        &self.bytes()[notice.body.clone()]
+    }
+
+    /// Puts the notices of a batch's lanes into one order.
+    pub fn merge(mut lanes: Vec<Self>) -> Self {
+        let mut all = lanes.pop().unwrap_or_default();
+        for lane in &lanes {
+            let offset = all.encoded.mark();
+            let moved = |range: &Range<usize>| range.start + offset..range.end + offset;
+            all.encoded.encoded(lane.bytes());
+            all.list.extend(lane.list.iter().map(|notice| Notice {
+                name: moved(&notice.name),
+                body: moved(&notice.body),
+                ..*notice
+            }));
+        }
+        all.list.sort_by_key(|notice| notice.position);
+        all
+    }
+
+    pub(crate) fn message(&mut self, scope: Scope, channel: &[u8], payload: &[u8]) {
+        let start = self.encoded.mark();
+        self.encoded.bulk(channel);
+        let name_end = self.encoded.mark() - 2;
+        self.encoded.bulk(payload);
+        let (name, body) = (name_end - channel.len()..name_end, start..self.encoded.mark());
+        self.list.push(Notice {
+            position: self.position,
+            subject: Subject::Message(scope),
+            name,
+            body,
+        });
+    }
+
+    /// Publishes a keyspace event, if its class is asked for.
+    #[inline]
+    pub(crate) fn event(&mut self, db: usize, key: &[u8], event: Event) {
+        if !self.classes.is_empty() {
+            self.publish_event(db, key, event);
+        }
+    }
+
+    #[inline(never)]
+    fn publish_event(&mut self, db: usize, key: &[u8], event: Event) {
+        if !self.classes.intersects(event.class()) {
+            return;
+        }
+        let (mut db_text, name) = (itoa::Buffer::new(), event.name().as_bytes());
+        let db = db_text.format(db).as_bytes();
+        if self.classes.contains(EventClass::BY_KEY) {
+            self.message(Scope::Channel, &[b"__keyspace@", db, b"__:", key].concat(), name);
+        }
+        if self.classes.contains(EventClass::BY_EVENT) {
+            self.message(Scope::Channel, &[b"__keyevent@", db, b"__:", name].concat(), key);
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.encoded.rope.contiguous().expect("nothing is shared into notices")
+    }
+}

@@ -1,0 +1,242 @@
+//! Taking one connection's requests into a batch.
+//!
+//! Commands that only concern the connection run right here, because the routing of those after
+//! them depends on them. Their replies still wait for the batch, to keep their place.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tutti_core::command::Flag;
+use tutti_core::keyspace::Lent;
+use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
+use tutti_core::{CommandError, Millis, Result};
+
+use crate::batch::{Batch, Flow, untied_slots};
+use crate::client::{Client, Replies, Session};
+use crate::commands::{Action, Call, Spec, subscriptions, transactions};
+use crate::rules::Rules;
+use crate::server::Server;
+use crate::slow_scripts::Pace;
+
+pub struct Router<'a> {
+    pub server: &'static Server,
+    pub batch: &'a mut Batch,
+    /// The batch's arena, apart so that requests can be read while the batch is written.
+    pub requests: &'a mut Requests,
+    pub client: &'a Arc<Client>,
+    pub session: &'a mut Session,
+    pub now: Millis,
+    pub pace: Pace,
+    /// Every shard, in an exclusive step.
+    pub alone: Option<&'a mut Lent>,
+}
+
+impl Router<'_> {
+    /// Takes one request, or says why it cannot yet.
+    #[inline(always)]
+    pub fn take(&mut self, request: Request) -> Flow {
+        let args = self.requests.args(request);
+        let resolved = self.server.registry.resolve(&args);
+        if let Ok((spec, Action::Data(run))) = resolved
+            && self.session.is_plain()
+            && self.pace == Pace::Normal
+        {
+            self.session.last_command = Some(spec.meta.name);
+            let flow =
+                self.batch.place(&args, request, (spec, run), Some(self.client), self.session);
+            return self.conclude(flow);
+        }
+        self.take_uncommon(request, resolved)
+    }
+
+    #[inline(never)]
+    pub fn take_uncommon(
+        &mut self,
+        request: Request,
+        resolved: Result<(&'static Spec, Action)>,
+    ) -> Flow {
+        let args = self.requests.args(request);
+        if self.pace == Pace::Holding && !self.may_overtake(&args, &resolved) {
+            return Flow::Held;
+        }
+        let spec = resolved
+            .as_ref()
+            .map_or_else(|_| self.server.registry.named(&args), |(spec, _)| Some(spec));
+        if spec.is_none() && is_http(&args) {
+            tracing::warn!(
+                "Closing client {}, which speaks HTTP: a web page may be trying to reach this port",
+                self.client.id
+            );
+            return Flow::Quit;
+        }
+        self.session.last_command = spec.map(|spec| spec.meta.name);
+        let hearing = self.session.listens().then(|| self.batch.hear(self.session.protocol));
+        // `CLIENT REPLY` decides on its own reply too.
+        let may_mute = self.session.replies != Replies::On
+            || spec.is_some_and(|spec| spec.meta.name == "client|reply");
+        let start = may_mute.then(|| self.batch.unmute());
+
+        let flow =
+            match resolved.and_then(|(spec, action)| self.admit(spec).map(|()| (spec, action))) {
+                Ok((spec, action)) if transactions::queues(self.session, spec) => {
+                    transactions::queue(self, request, spec, action)
+                }
+                Ok((spec, action)) => self.route(request, spec, action),
+                Err(error) => Err(transactions::refuse(self, spec, error)),
+            };
+        let flow = self.conclude(flow);
+        if let Some(place) = hearing {
+            self.batch.hear_as_placed(place);
+            // What comes after the command reaches the connection as the command left it.
+            self.batch.hear(self.session.protocol);
+        }
+        if flow != Flow::Exclusive && self.session.replies != Replies::On {
+            let is_muted = self.session.mutes_reply();
+            if let Some(start) = start {
+                self.batch.mute_from(start);
+            }
+            if is_muted && flow == Flow::MayBlock {
+                return Flow::MayBlockMuted;
+            }
+        }
+        if self.session.is_quitting { Flow::Quit } else { flow }
+    }
+
+    /// Routes a command that was admitted: one on its own, or one of a transaction at its `EXEC`.
+    #[inline]
+    pub fn route(&mut self, request: Request, spec: &'static Spec, action: Action) -> Result<Flow> {
+        let args = self.requests.args(request);
+        match action {
+            Action::Data(run) => {
+                let blocker = Some(self.client).filter(|_| !self.session.is_executing);
+                if self.alone.is_some() && blocker.is_some() {
+                    tie(self.server, self.batch, &args, spec);
+                }
+                return self.batch.place(&args, request, (spec, run), blocker, self.session);
+            }
+            Action::Routed(handler) => return handler(self, request),
+            Action::Planned(handler) => {
+                let Self { server, client, now, .. } = *self;
+                let plan = handler(
+                    &mut Call {
+                        server,
+                        rules: &self.batch.rules,
+                        client,
+                        session: self.session,
+                        now,
+                    },
+                    &args,
+                )?;
+                self.batch.place_plan(&args, request, spec, plan, self.session);
+            }
+            Action::Session(handler) => {
+                let Self { server, client, now, .. } = *self;
+                let mark = self.batch.local.mark();
+                let mut call =
+                    Call { server, rules: &self.batch.rules, client, session: self.session, now };
+                self.batch.local.protocol = call.session.protocol;
+                handler(&mut call, &args, &mut self.batch.local)
+                    .inspect_err(|_| self.batch.local.rope.truncate(mark))?;
+                self.batch.place_local(mark);
+            }
+            Action::Exclusive(handler) => {
+                let Some(shards) = &mut self.alone else { return Ok(Flow::Exclusive) };
+                let (rules, mut reply) =
+                    (self.batch.rules.clone(), Reply::new(self.session.protocol));
+                let mut call = Call {
+                    server: self.server,
+                    rules: &rules,
+                    client: self.client,
+                    session: self.session,
+                    now: self.now,
+                };
+                let mut result = Ok(());
+                self.batch.run_alone(self.requests, shards, self.now, &mut |db, _| {
+                    db.act_for(call.session.db, call.session.touch);
+                    result = handler(&mut call, db, &args, &mut reply);
+                });
+                self.batch.rules = self.server.rules();
+                result?;
+                self.reply(|local| local.rope.append(&reply.rope, 0..reply.mark()));
+            }
+        }
+        Ok(Flow::Go)
+    }
+
+    /// Answers right away, in the command's place among the batch's replies.
+    #[inline]
+    pub fn reply(&mut self, write: impl FnOnce(&mut Reply)) {
+        let mark = self.batch.local.mark();
+        self.batch.local.protocol = self.session.protocol;
+        write(&mut self.batch.local);
+        self.batch.place_local(mark);
+    }
+
+    /// Counts a command that was taken, or answers its error.
+    #[inline(always)]
+    pub fn conclude(&mut self, flow: Result<Flow>) -> Flow {
+        match flow {
+            Ok(flow) => {
+                self.session.commands += u64::from(flow != Flow::Exclusive);
+                flow
+            }
+            Err(error) => {
+                self.refuse(&error);
+                Flow::Go
+            }
+        }
+    }
+
+    #[cold]
+    pub fn refuse(&mut self, error: &CommandError) {
+        self.reply(|reply| reply.error(error));
+        self.server.workers[self.client.worker].error_replies.fetch_add(1, Relaxed);
+    }
+
+    /// Gives up all that the connection holds on the shards.
+    pub fn release_all(&mut self) {
+        transactions::discard_silently(self);
+        subscriptions::leave_all_silently(self);
+    }
+
+    /// Refuses a command that is allowed while a script is busy, but not in a form that needs a shard.
+    pub fn require_shards(&self) -> Result {
+        if self.pace == Pace::Busy { Err(self.server.slow_scripts.busy_error()) } else { Ok(()) }
+    }
+
+    /// Checks a command against the state of the connection and the server.
+    #[inline]
+    fn admit(&self, spec: &Spec) -> Result {
+        if self.session.transaction.is_open && spec.has(Flag::NoMulti) {
+            return Err(CommandError::Fixed("ERR Command not allowed inside a transaction"));
+        }
+        if self.session.subscriptions.any() && self.session.protocol == Protocol::Resp2 {
+            subscriptions::admit(spec)?;
+        }
+        if spec.has(Flag::AllowBusy) { Ok(()) } else { self.require_shards() }
+    }
+
+    /// A script with keys may be bound for other shards than the slow one, and then runs beside it.
+    fn may_overtake(&self, args: &Args, resolved: &Result<(&Spec, Action)>) -> bool {
+        let mut has_keys = false;
+        if let Ok((spec, Action::Planned(_))) = resolved {
+            spec.meta.for_each_key(args, |_, _| has_keys = true);
+        }
+        has_keys && !self.session.transaction.is_open
+    }
+}
+
+/// Ties the slots of a command that may block. Only an exclusive step may call this.
+fn tie(server: &Server, batch: &mut Batch, args: &Args, spec: &Spec) {
+    let ties = batch
+        .rules
+        .ties
+        .with(untied_slots(args, &spec.meta, &batch.rules.ties), server.workers.len());
+    server.set_rules(Rules { ties, ..Rules::clone(&batch.rules) });
+    batch.rules = server.rules();
+}
+
+/// A browser can be made to post to any port, and the body would be read as commands.
+fn is_http(args: &Args) -> bool {
+    args.is(0, "POST") || args.is(0, "Host:")
+}

@@ -1,0 +1,356 @@
+//! The side of a worker that faces its connections: polling, filling batches, and sending replies.
+//!
+//! Nothing here runs a shard. That lets a script that is busy on this very thread borrow it, to tell
+//! other clients so.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tutti_core::Millis;
+use tutti_core::keyspace::Watch;
+
+use super::audience::Audience;
+use super::connection::State;
+use super::connections::{Connections, Delivery};
+use crate::batch::{Batch, Recipient, Replies};
+use crate::driver::Driver;
+use crate::engine::{Exclusive, Mail, Permit};
+use crate::router::Router;
+use crate::rules::Rules;
+use crate::server::{Message, Server, now};
+use crate::slow_scripts::Pace;
+use crate::ties;
+
+/// How often housekeeping runs.
+const TICK: Millis = 100;
+/// With this many batches out, new requests gather. So contention makes batches larger, not more numerous.
+const MAX_IN_FLIGHT: usize = 2;
+/// A batch takes no further connection past these sizes, which keeps it within the CPU's cache.
+const BATCH_STEPS_PER_SHARD: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sweep {
+    Resting,
+    Due,
+    InFlight,
+}
+
+/// Work on the shards that came by mail.
+pub enum Duty {
+    RunOwnShard,
+    Post(Permit),
+    RunAlone(Exclusive),
+}
+
+/// What a worker asked for an exclusive step for.
+pub enum Errand {
+    Command(Recipient),
+    UntieStaleSlots,
+}
+
+pub struct Front {
+    number: usize,
+    server: &'static Server,
+    driver: Box<dyn Driver>,
+    pub connections: Connections,
+    audience: Audience,
+    rules: Arc<Rules>,
+    epoch: u64,
+    #[expect(clippy::vec_box, reason = "the engine passes batches on in their boxes")]
+    spare_batches: Vec<Box<Batch>>,
+    in_flight: usize,
+    awaits_permit: bool,
+    pub duties: VecDeque<Duty>,
+    pub errands: Vec<Errand>,
+    mail: Vec<Mail<Batch>>,
+    /// The connections that wait for a slow script to end, or to become busy.
+    held: Vec<Recipient>,
+    stale_watches: Vec<Arc<Watch>>,
+    sweep: Sweep,
+    last_tick: Millis,
+    ticks: Millis,
+}
+
+impl Front {
+    pub fn new(number: usize, server: &'static Server, driver: Box<dyn Driver>) -> Self {
+        Self {
+            number,
+            server,
+            driver,
+            connections: Connections::new(server, number),
+            audience: Audience::new(&server.hasher),
+            epoch: server.epoch(),
+            rules: server.rules(),
+            spare_batches: Vec::new(),
+            in_flight: 0,
+            awaits_permit: false,
+            duties: VecDeque::new(),
+            errands: Vec::new(),
+            mail: Vec::new(),
+            held: Vec::new(),
+            stale_watches: Vec::new(),
+            sweep: Sweep::Resting,
+            last_tick: now(),
+            ticks: 0,
+        }
+    }
+
+    /// Takes in what the sockets, the mail and the clock have, waiting for it if `may_wait`.
+    pub fn poll(&mut self, may_wait: bool) {
+        let timeout = if may_wait { self.patience() } else { Duration::ZERO };
+        self.driver.poll(timeout, &mut self.connections);
+        self.connections.now = now();
+        self.collect_mail();
+        self.run_timers();
+        if self.server.slow_scripts.pace() == Pace::Busy {
+            let mut batch = self.new_batch();
+            self.take_shares(&mut batch, Pace::Busy);
+            self.finish(batch);
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.connections.flush(&mut *self.driver, &self.rules.config);
+    }
+
+    /// Asks for a permit if there is something to post.
+    pub fn ask_to_post(&mut self) -> Option<Permit> {
+        if !self.can_post() {
+            return None;
+        }
+        let permit = self.server.engine.permit(self.number);
+        self.awaits_permit = permit.is_none();
+        permit
+    }
+
+    /// Routes what there is into a batch, which the caller must post.
+    pub fn fill(&mut self) -> Option<Box<Batch>> {
+        let (mut batch, pace) = (self.new_batch(), self.server.slow_scripts.pace());
+        self.place_housekeeping(&mut batch);
+        if pace != Pace::Busy {
+            self.take_shares(&mut batch, pace);
+        }
+        if batch.is_empty() {
+            self.finish(batch);
+            return None;
+        }
+        self.in_flight += 1;
+        Some(batch)
+    }
+
+    /// An empty batch under the rules of this moment.
+    pub fn new_batch(&mut self) -> Box<Batch> {
+        self.refresh_rules();
+        let new_batch = || Box::new(Batch::new(self.server, self.number, self.rules.clone()));
+        let mut batch = self.spare_batches.pop().unwrap_or_else(new_batch);
+        if !Arc::ptr_eq(&batch.rules, &self.rules) {
+            batch.rules = self.rules.clone();
+        }
+        batch
+    }
+
+    /// Hands out the replies of a batch that has run, and keeps it for another turn.
+    pub fn finish(&mut self, mut batch: Box<Batch>) {
+        batch.stitch(&mut Delivery {
+            connections: &mut self.connections,
+            audience: &mut self.audience,
+        });
+        if let Some(is_behind) = batch.is_sweep_behind() {
+            self.sweep = if is_behind { Sweep::Due } else { Sweep::Resting };
+        }
+        self.stale_watches.append(&mut batch.stale_watches);
+        batch.clear();
+        self.spare_batches.push(batch);
+    }
+
+    pub fn collect_mail(&mut self) {
+        let mut mail = std::mem::take(&mut self.mail);
+        if self.server.engine.collect(self.number, &mut mail) {
+            self.duties.push_back(Duty::RunOwnShard);
+        }
+        for mail in mail.drain(..) {
+            match mail {
+                Mail::Retired(batch) => {
+                    self.in_flight -= 1;
+                    self.finish(batch);
+                }
+                Mail::Message(message) => self.deliver(message),
+                Mail::Permit(permit) => {
+                    self.awaits_permit = false;
+                    self.duties.push_back(Duty::Post(permit));
+                }
+                Mail::Exclusive(right) => self.duties.push_back(Duty::RunAlone(right)),
+            }
+        }
+        self.mail = mail;
+    }
+
+    /// How long the driver may wait.
+    fn patience(&self) -> Duration {
+        let is_refusing =
+            self.server.slow_scripts.pace() == Pace::Busy && !self.connections.ready.is_empty();
+        if self.can_post() || is_refusing || !self.server.engine.may_sleep(self.number) {
+            return Duration::ZERO;
+        }
+        let wake_at =
+            (self.last_tick + TICK).min(self.connections.next_time_out().unwrap_or(Millis::MAX));
+        Duration::from_millis((wake_at - self.connections.now).clamp(0, TICK) as u64)
+    }
+
+    fn can_post(&self) -> bool {
+        let Connections { ready, to_unblock, closed, .. } = &self.connections;
+        let has_work = !ready.is_empty()
+            || !to_unblock.is_empty()
+            || !closed.is_empty()
+            || self.sweep == Sweep::Due;
+        has_work
+            && self.in_flight < MAX_IN_FLIGHT
+            && !self.awaits_permit
+            && self.server.slow_scripts.pace() != Pace::Busy
+    }
+
+    fn run_timers(&mut self) {
+        self.connections.time_out_blocked();
+        // The clock may also have been set back.
+        if self.connections.now.abs_diff(self.last_tick) < TICK as u64 {
+            return;
+        }
+        (self.last_tick, self.ticks) = (self.connections.now, self.ticks + 1);
+        self.refresh_rules();
+        if self.sweep == Sweep::Resting {
+            self.sweep = Sweep::Due;
+        }
+        if self.ticks % (1000 / TICK) == 0 {
+            self.connections.review(&self.rules.config);
+        }
+        if self.number == 0
+            && self.ticks % (ties::LINGER / TICK) == 0
+            && !self.rules.ties.shards().is_empty()
+        {
+            self.request_exclusive(Errand::UntieStaleSlots);
+        }
+    }
+
+    fn refresh_rules(&mut self) {
+        let epoch = self.server.epoch();
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.rules = self.server.rules();
+        }
+    }
+
+    fn place_housekeeping(&mut self, batch: &mut Batch) {
+        if self.sweep == Sweep::Due {
+            self.sweep = Sweep::Resting;
+            if self.rules.expires_actively {
+                self.sweep = Sweep::InFlight;
+                batch.place_sweep(self.number);
+            }
+        }
+        self.stale_watches.drain(..).for_each(|watch| batch.place_unwatch(watch));
+        while let Some((recipient, waiter)) = self.connections.to_unblock.pop() {
+            batch.place_unblock(recipient, waiter);
+            if let Some(connection) = self.connections.touch(recipient) {
+                connection.shares_in_flight += 1;
+            }
+        }
+        while let Some((recipient, client)) = self.connections.closed.pop() {
+            let (server, now, requests) =
+                (self.server, self.connections.now, &mut Default::default());
+            let session = &mut client.session();
+            batch.begin(recipient);
+            Router {
+                server,
+                batch,
+                requests,
+                client: &client,
+                session,
+                now,
+                pace: Pace::Normal,
+                alone: None,
+            }
+            .release_all();
+            batch.end();
+        }
+    }
+
+    /// Gives each ready connection one share. It goes to the back of the queue if it has more.
+    fn take_shares(&mut self, batch: &mut Batch, pace: Pace) {
+        let (server, now) = (self.server, self.connections.now);
+        let max_steps = BATCH_STEPS_PER_SHARD * server.workers.len();
+        let (mut requests, mut commands) = (std::mem::take(&mut batch.requests), 0);
+        for _ in 0..self.connections.ready.len() {
+            if batch.steps() >= max_steps || requests.size() >= BATCH_BYTES {
+                break;
+            }
+            let recipient = self.connections.ready.pop_front().expect("they were counted");
+            let Some(connection) = self.connections.touch(recipient) else { continue };
+            connection.is_queued = false;
+            if !connection.can_route() {
+                continue;
+            }
+            if pace == Pace::Busy && connection.shares_in_flight > 0 {
+                // `BUSY` would overtake the replies that it is still owed.
+                connection.state = State::Held;
+            } else {
+                let client = connection.client.clone();
+                let session = &mut *client.session();
+                let before = session.commands;
+                batch.begin(recipient);
+                connection.take_share(&mut Router {
+                    server,
+                    batch,
+                    requests: &mut requests,
+                    client: &client,
+                    session,
+                    now,
+                    pace,
+                    alone: None,
+                });
+                connection.shares_in_flight += usize::from(batch.end());
+                commands += session.commands - before;
+            }
+            match connection.state {
+                State::Exclusive => self.request_exclusive(Errand::Command(recipient)),
+                State::Held => self.held.push(recipient),
+                _ => self.connections.queue_if_ready(recipient.token),
+            }
+        }
+        batch.requests = requests;
+        server.workers[self.number].commands.fetch_add(commands, Relaxed);
+    }
+
+    fn request_exclusive(&mut self, errand: Errand) {
+        if self.errands.is_empty() {
+            self.server.engine.request_exclusive(self.number);
+        }
+        self.errands.push(errand);
+    }
+
+    fn deliver(&mut self, message: Message) {
+        let connections = &mut self.connections;
+        match message {
+            Message::Adopt(client) => connections.adopt(client, &mut *self.driver),
+            Message::Served(id, reply) => {
+                if let Some(recipient) = connections.find(id) {
+                    connections.resume_with(recipient, &reply);
+                }
+            }
+            Message::Notices(notices) => Delivery { connections, audience: &mut self.audience }
+                .deliver(&notices, notices.list()),
+            Message::Close(id) => {
+                if let Some(connection) =
+                    connections.find(id).and_then(|recipient| connections.touch(recipient))
+                {
+                    connection.is_broken = true;
+                }
+            }
+            Message::PaceChanged => self
+                .held
+                .drain(..)
+                .for_each(|recipient| connections.set_state(recipient, State::Open)),
+        }
+    }
+}
