@@ -45,6 +45,16 @@ impl Client {
         self.receive_until_owed(0)
     }
 
+    /// Waits for a message that no command asked for.
+    pub fn receive_push(&mut self) -> Result<&[u8]> {
+        self.replies_owed += 1;
+        self.receive_until_owed(0)
+    }
+
+    pub fn into_socket(self) -> TcpStream {
+        self.socket
+    }
+
     pub fn load(&mut self, data: &Data) -> Result<()> {
         for &(times, operation) in data.fill {
             let mut template = Template::in_order(operation, data.size);

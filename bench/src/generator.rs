@@ -2,8 +2,9 @@
 //!
 //! Requests are encoded before the clock starts, so a pipeline costs one write, normally one read,
 //! and a scan of the replies.
-//! Invariant: a run ends only when every operation that it began is answered, so operations that
-//! undo themselves leave the data as it was, and server time belongs to the operations counted.
+//! Invariant: a run ends only when every operation that it began is answered and delivered, so
+//! operations that undo themselves leave the data as it was, and server time belongs to the
+//! operations counted.
 
 use std::io::{ErrorKind, Read, Write};
 use std::ops::Range;
@@ -16,11 +17,12 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::client::{PATIENCE, connect};
+use crate::client::{Client, PATIENCE, connect};
 use crate::cores::Core;
-use crate::rows::Traffic;
+use crate::rows::{Audience, Traffic, Unit};
 use crate::scanner::Scanner;
 use crate::stats::Latency;
+use crate::subscribers::Subscribers;
 use crate::template::Template;
 
 const READ_BYTES: usize = 256 * 1024;
@@ -36,7 +38,7 @@ pub struct Requests {
     bounds: Vec<usize>,
     commands_per_pipeline: usize,
     pipelines_per_turn: usize,
-    operations_per_turn: usize,
+    units_per_turn: usize,
     pipelines_taken: AtomicUsize,
 }
 
@@ -45,8 +47,14 @@ impl Requests {
         let mut template = Template::shuffled(traffic.operation, traffic.data.size);
         let commands = template.commands();
         let (operations_per_turn, pipelines_per_turn) = match traffic.depth / commands {
+            _ if traffic.unit() == Unit::Transaction => (traffic.depth, 1),
             0 => (1, commands),
             operations => (operations, 1),
+        };
+        let units_per_operation = match traffic.unit() {
+            Unit::Script => commands,
+            Unit::Delivery { subscribers } => subscribers,
+            Unit::Command | Unit::Sequence { .. } | Unit::Transaction => 1,
         };
         let commands_per_pipeline = operations_per_turn * commands / pipelines_per_turn;
         let operations = template.operations_to_cover().next_multiple_of(operations_per_turn);
@@ -63,7 +71,7 @@ impl Requests {
             bounds,
             commands_per_pipeline,
             pipelines_per_turn,
-            operations_per_turn,
+            units_per_turn: operations_per_turn * units_per_operation,
             pipelines_taken: AtomicUsize::new(0),
         }
     }
@@ -76,6 +84,7 @@ impl Requests {
 }
 
 pub struct Run {
+    /// In the traffic's unit.
     pub operations: usize,
     pub elapsed: Duration,
     /// From sending a pipeline to its last reply.
@@ -87,14 +96,19 @@ pub struct Run {
 pub struct Generator<'a> {
     requests: &'a Requests,
     lanes: Vec<Lane<'a>>,
+    /// Its subscriptions last as long as its connection.
+    _bystander: Option<Client>,
 }
 
 impl<'a> Generator<'a> {
     pub fn connect(port: u16, requests: &'a Requests, cores: &[Core]) -> Result<Self> {
-        let connections = requests.traffic.connections;
+        let Traffic { connections, audience, .. } = requests.traffic;
+        // Publishers wait for subscribers, so they all share a thread.
+        let cores = if let Audience::Subscribers(_) = audience { &cores[..1] } else { cores };
         let mut lanes = Vec::new();
         for &core in cores.iter().take(connections) {
-            lanes.push(Lane { core, poll: Poll::new()?, connections: Vec::new() });
+            let subscribers = Subscribers::default();
+            lanes.push(Lane { core, poll: Poll::new()?, connections: Vec::new(), subscribers });
         }
         for number in 0..connections {
             let lane = &mut lanes[number % cores.len()];
@@ -111,7 +125,19 @@ impl<'a> Generator<'a> {
                 sent_at: Instant::now(),
             });
         }
-        Ok(Self { requests, lanes })
+        let mut bystander = None;
+        match audience {
+            Audience::Nobody => {}
+            Audience::Bystander(patterns) => {
+                bystander.insert(Client::connect(port)?).load(patterns)?
+            }
+            Audience::Subscribers(count) => {
+                let lane = &mut lanes[0];
+                lane.subscribers = Subscribers::connect(port, requests.traffic, count)?;
+                lane.subscribers.register(lane.poll.registry(), connections)?;
+            }
+        }
+        Ok(Self { requests, lanes, _bystander: bystander })
     }
 
     /// Starts operations for `duration`, and at least one on each connection.
@@ -131,8 +157,7 @@ impl<'a> Generator<'a> {
         let round_trips: Vec<f64> =
             tallies.into_iter().flat_map(|tally| tally.round_trips).collect();
         Ok(Run {
-            operations: round_trips.len() / requests.pipelines_per_turn
-                * requests.operations_per_turn,
+            operations: round_trips.len() / requests.pipelines_per_turn * requests.units_per_turn,
             elapsed,
             latency: Latency::of(round_trips).context("no pipeline was sent")?,
             busy: busy.div_duration_f64(elapsed),
@@ -145,6 +170,8 @@ struct Lane<'a> {
     core: Core,
     poll: Poll,
     connections: Vec<Connection<'a>>,
+    /// Their tokens follow those of `connections`.
+    subscribers: Subscribers,
 }
 
 struct Tally {
@@ -158,15 +185,17 @@ impl<'a> Lane<'a> {
         self.core.enter()?;
         let start = Instant::now();
         let timeout = if self.core == Core::Shared { PATIENCE } else { Duration::ZERO };
-        let mut events = Events::with_capacity(self.connections.len());
+        let mut events = Events::with_capacity(self.connections.len() + self.subscribers.count());
         let mut buffer = vec![0; READ_BYTES];
         let mut round_trips = Vec::new();
         let mut spinning = Duration::ZERO;
         let mut active = self.connections.len();
-        for connection in &mut self.connections {
-            connection.send_next(requests, Instant::now())?;
-        }
-        while active > 0 {
+        // The connections that send again as soon as the subscribers allow.
+        let mut held: Vec<usize> = (0..active).collect();
+        while active > 0 || !self.subscribers.have_everything() {
+            while let Some(number) = held.pop_if(|_| self.subscribers.are_keeping_up()) {
+                self.send_next(number, requests, Instant::now())?;
+            }
             let idle_since = Instant::now();
             let mut polled_at = idle_since;
             loop {
@@ -179,26 +208,38 @@ impl<'a> Lane<'a> {
             }
             spinning += polled_at - idle_since;
             for event in &events {
-                let connection = &mut self.connections[event.token().0];
-                connection.flush()?;
                 ensure!(!event.is_read_closed(), "the server closed a connection");
+                let Token(number) = event.token();
+                let Some(connection) = self.connections.get_mut(number) else {
+                    self.subscribers.receive(number - self.connections.len(), &mut buffer)?;
+                    continue;
+                };
+                connection.flush()?;
                 if !event.is_readable() || !connection.receive(&mut buffer)? {
                     continue;
                 }
                 let now = Instant::now();
                 round_trips.push((now - connection.sent_at).as_secs_f64());
-                if now < deadline || !connection.turn.is_empty() {
-                    connection.send_next(requests, now)?;
-                } else {
+                if now >= deadline && connection.turn.is_empty() {
                     active -= 1;
+                } else if self.subscribers.are_keeping_up() {
+                    self.send_next(number, requests, now)?;
+                } else {
+                    held.push(number);
                 }
             }
+            self.subscribers.find_slowest();
         }
         let busy = match self.core {
             Core::Own(_) => start.elapsed() - spinning,
             Core::Shared => clock_gettime(ClockId::ThreadCPUTime).try_into()?,
         };
         Ok(Tally { round_trips, busy })
+    }
+
+    fn send_next(&mut self, number: usize, requests: &'a Requests, now: Instant) -> Result<()> {
+        self.subscribers.expect_pipeline();
+        self.connections[number].send_next(requests, now)
     }
 }
 
@@ -257,6 +298,22 @@ impl<'a> Connection<'a> {
 mod tests {
     use super::*;
     use crate::rows::Data;
+
+    #[test]
+    fn depth_and_count_follow_the_unit() {
+        let data = &Data { name: "four", size: 4, fill: &[] };
+        for (operation, audience, commands, units) in [
+            ("A {i}", Audience::Nobody, 16, 16),
+            ("A {i}; B {=}", Audience::Nobody, 16, 8),
+            ("MULTI; A {i}; B {i}; EXEC", Audience::Nobody, 64, 16),
+            ("EVALSHA {lock.sha} 0; EVAL {unlock.lua} 0", Audience::Nobody, 16, 16),
+            ("PUBLISH news {64B}", Audience::Subscribers(100), 16, 1600),
+        ] {
+            let requests = Requests::encode(Traffic { audience, ..data.traffic(operation, 16) });
+            let counts = (requests.commands_per_pipeline, requests.units_per_turn);
+            assert_eq!(counts, (commands, units), "{operation}");
+        }
+    }
 
     #[test]
     fn turns_hold_whole_operations_and_wrap() {

@@ -11,8 +11,10 @@ mod pause;
 mod report;
 mod rows;
 mod scanner;
+mod scripts;
 mod server;
 mod stats;
+mod subscribers;
 mod template;
 
 use std::num::NonZeroUsize;
@@ -55,6 +57,9 @@ struct Compare {
     /// The length of one run of traffic [default: 0.5, and 0.15 for `commands`]
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
+    /// Leave latency and the generator's load out of the tables
+    #[arg(long)]
+    brief: bool,
     /// Skip Redis and Valkey
     #[arg(long)]
     only_tutti: bool,
@@ -180,7 +185,7 @@ impl Compare {
             group.name,
             duration.as_secs_f64()
         );
-        Ok(report::print_table(group, &setting, &lineup, &outcomes))
+        Ok(report::print_table(group, &setting, &lineup, &outcomes, self.brief))
     }
 }
 

@@ -28,6 +28,7 @@ struct Detail {
     show: fn(f64) -> String,
 }
 
+/// A brief table has only the first.
 const DETAILS: [Detail; 5] = [
     Detail { title: "CPU/op", pick: |detail| detail.cpu_seconds_per_operation, show: time },
     Detail { title: "p50", pick: |detail| Some(detail.latency.p50), show: time },
@@ -69,15 +70,24 @@ pub fn print_table(
     setting: &str,
     lineup: &[Contender],
     outcomes: &[Vec<Outcome>],
+    brief: bool,
 ) -> Vec<Verdict> {
     let names: Vec<&str> = lineup.iter().map(|contender| contender.name).collect();
     let has_traffic = group.rows.iter().any(|row| matches!(row.measure, Measure::Traffic(..)));
-    let details = if has_traffic { &DETAILS[..] } else { &[] };
+    let details = match (has_traffic, brief) {
+        (false, _) => &[],
+        (true, true) => &DETAILS[..1],
+        (true, false) => &DETAILS[..],
+    };
     let mut titles = [&["Row"], &names[..], &["Ratio", "Target", "Result"]].concat();
     titles.extend(details.iter().map(|detail| detail.title));
     println!("\n## {}\n\n{setting}", group.title);
     if has_traffic && names.len() > 1 {
-        println!("The last {} columns give {}.", details.len(), names.join(" / "));
+        let columns = match details.len() {
+            1 => "column gives".into(),
+            count => format!("{count} columns give"),
+        };
+        println!("The last {columns} {}.", names.join(" / "));
     }
     println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
 

@@ -8,11 +8,14 @@
 //! | `{=}` | The same index again |
 //! | `{n}` | A random number below the size of the data set |
 //! | `{16B}` | 16 bytes |
+//! | `{lock.lua}`, `{lock.sha}` | The body of `scripts/lock.lua`, and its digest |
 //! | `3*f{k},v` | `f0 v f1 v f2 v` |
 //!
 //! Invariant: seeds are fixed, so every server gets the same data.
 
 use fastrand::Rng;
+
+use crate::scripts;
 
 const INDEX_DIGITS: usize = 12;
 
@@ -120,6 +123,12 @@ fn parse_word(word: &str) -> Word {
         "i" => Piece::NextIndex,
         "=" => Piece::SameIndex,
         "n" => Piece::Number,
+        file if file.ends_with(".lua") => {
+            Piece::Text(scripts::body(file.trim_end_matches(".lua")).into())
+        }
+        file if file.ends_with(".sha") => {
+            Piece::Text(scripts::digest(file.trim_end_matches(".sha")).into())
+        }
         size => {
             let bytes = size.strip_suffix('B').and_then(|bytes| bytes.parse().ok());
             let bytes = bytes.unwrap_or_else(|| panic!("{word} should hold known placeholders"));

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Data, Figure, Group, K, M, Measure, Row, Target, Traffic};
+use super::{Audience, Data, Figure, Group, K, M, Measure, NO_KEYS, Row, Target, Traffic};
 use crate::scanner::Misses;
 
 /// Operations on one data set.
@@ -30,17 +30,28 @@ pub fn group() -> Group {
             family.operations.iter().map(|operation| row(&family.data, operation, family.clients));
         fast.chain(family.slow.iter().map(|operation| row(&family.data, operation, (1, 1))))
     });
-    let group = Group::new("commands", "Other commands, small and large", rows);
+    let group = Group::new("commands", "Other commands, small and large", rows.chain([publish()]));
     Group { duration: Duration::from_millis(150), ..group }
 }
 
 fn row(data: &'static Data, operation: &'static str, (connections, depth): (usize, usize)) -> Row {
-    let commands: Vec<&str> =
-        operation.split(';').filter_map(|text| text.split_whitespace().next()).collect();
-    let name = format!("{}/{}", data.name, commands.join("+").to_lowercase());
     let may_miss = MAY_MISS.iter().any(|start| operation.starts_with(start));
     let misses = if may_miss { Misses::Expected } else { Misses::Fail };
-    let traffic = Traffic { data, operation, depth, connections, misses };
+    named_after(data, Traffic { connections, misses, ..data.traffic(operation, depth) })
+}
+
+fn publish() -> Row {
+    const PATTERNS: &Data =
+        &Data { name: "pattern-10k", size: 10 * K, fill: &[(10 * K, "PSUBSCRIBE room:{i}:*")] };
+    let traffic = NO_KEYS.traffic("PUBLISH room:lobby:chat {64B}", 16);
+    named_after(
+        PATTERNS,
+        Traffic { connections: 8, audience: Audience::Bystander(PATTERNS), ..traffic },
+    )
+}
+
+fn named_after(data: &Data, traffic: Traffic) -> Row {
+    let name = format!("{}/{}", data.name, traffic.command_names().join("+").to_lowercase());
     Row::new(&name, Measure::Traffic(traffic, Figure::PerSecond), Target::TimesBest(0.95))
 }
 
@@ -111,6 +122,7 @@ const FAMILIES: &[Family] = &[
             "COPY key:{i} new:{=}; UNLINK new:{=}",
             "RENAME key:{i} new:{=}; RENAMENX new:{=} key:{=}",
             "EXPIRE key:{i} 86400; TTL key:{=}; GETEX key:{=} PERSIST",
+            "WATCH key:{i}; MULTI; SET key:{=} {16B}; EXEC",
             "RANDOMKEY",
             "SCAN {n} COUNT 10",
         ],
@@ -290,6 +302,26 @@ const FAMILIES: &[Family] = &[
             "GEOPOS big m:{i}",
             "GEOSEARCH big FROMMEMBER m:{i} BYRADIUS 200 m ASC COUNT 10 WITHDIST",
         ],
+        slow: &[],
+    },
+    Family {
+        data: Data {
+            name: "script",
+            size: KEYS,
+            fill: &[(KEYS, "SET key:{i} {16B}"), (1, "FUNCTION LOAD REPLACE {library.lua}")],
+        },
+        clients: MANY,
+        operations: &["EVAL {swap.lua} 1 key:{i} {16B}", "FCALL swap 1 key:{i} {16B}"],
+        slow: &[],
+    },
+    Family {
+        data: Data {
+            name: "cjson+cmsgpack",
+            size: KEYS,
+            fill: &[(1, "SCRIPT LOAD {codecs.lua}"), (KEYS, "EVALSHA {codecs.sha} 1 key:{i} {=}")],
+        },
+        clients: MANY,
+        operations: &["EVALSHA {codecs.sha} 1 key:{i} {=}"],
         slow: &[],
     },
     // Each client consumes a job and then produces one, in separate round trips. With 10 jobs among

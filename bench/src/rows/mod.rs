@@ -16,6 +16,8 @@ use crate::scanner::Misses;
 const K: usize = 1000;
 const M: usize = K * K;
 
+const NO_KEYS: &Data = &Data { name: "no keys", size: 1, fill: &[] };
+
 pub struct Group {
     pub name: &'static str,
     pub title: &'static str,
@@ -97,10 +99,31 @@ pub struct Data {
 pub struct Traffic {
     pub data: &'static Data,
     pub operation: &'static str,
-    /// Commands in one pipeline.
+    /// Commands in one pipeline, or transactions if that is the unit.
     pub depth: usize,
     pub connections: usize,
     pub misses: Misses,
+    pub audience: Audience,
+}
+
+/// Who is subscribed while traffic runs.
+#[derive(Clone, Copy)]
+pub enum Audience {
+    Nobody,
+    /// So many connections get every message. The operation is one `PUBLISH` that never varies.
+    Subscribers(usize),
+    /// One connection makes the subscriptions of this `fill`, and none of them matches.
+    Bystander(&'static Data),
+}
+
+/// What a rate counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Command,
+    Sequence { commands: usize },
+    Transaction,
+    Script,
+    Delivery { subscribers: usize },
 }
 
 impl Group {
@@ -119,7 +142,24 @@ impl Row {
 
 impl Data {
     pub fn traffic(&'static self, operation: &'static str, depth: usize) -> Traffic {
-        Traffic { data: self, operation, depth, connections: 50, misses: Misses::Fail }
+        let (misses, audience) = (Misses::Fail, Audience::Nobody);
+        Traffic { data: self, operation, depth, connections: 50, misses, audience }
+    }
+}
+
+impl Traffic {
+    fn command_names(self) -> Vec<&'static str> {
+        self.operation.split(';').filter_map(|text| text.split_whitespace().next()).collect()
+    }
+
+    pub fn unit(self) -> Unit {
+        match (self.audience, &self.command_names()[..]) {
+            (Audience::Subscribers(subscribers), _) => Unit::Delivery { subscribers },
+            (_, [.., "EXEC"]) => Unit::Transaction,
+            (_, ["EVAL" | "EVALSHA" | "FCALL", ..]) => Unit::Script,
+            (_, [_]) => Unit::Command,
+            (_, names) => Unit::Sequence { commands: names.len() },
+        }
     }
 }
 
@@ -136,9 +176,7 @@ impl Measure {
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Traffic(Traffic { data, operation, depth, connections, .. }, _) => {
-                write!(f, "`{operation}`, {connections} × P{depth}, on {data}")
-            }
+            Self::Traffic(traffic, _) => write!(f, "{traffic}"),
             Self::IdleCpu(data) => write!(f, "no traffic, on {data}"),
             Self::BytesPerItem(data) | Self::Pause(Job::Load(data)) => write!(f, "{data}"),
             Self::Pause(Job::Idle) => write!(f, "the probe alone"),
@@ -148,8 +186,31 @@ impl fmt::Display for Measure {
     }
 }
 
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { data, operation, depth, connections, .. } = self;
+        write!(f, "`{operation}`, {connections} × P{depth}, on {data}")?;
+        if let Audience::Bystander(patterns) = self.audience {
+            write!(f, ", after {patterns}")?;
+        }
+        match self.unit() {
+            Unit::Command => Ok(()),
+            Unit::Sequence { commands: 2 } => write!(f, "; counts pairs"),
+            Unit::Sequence { commands } => write!(f, "; counts sequences of {commands} commands"),
+            Unit::Transaction => write!(f, "; counts transactions, as does P"),
+            Unit::Script => write!(f, "; counts scripts"),
+            Unit::Delivery { subscribers } => {
+                write!(f, "; counts deliveries to {subscribers} subscribers")
+            }
+        }
+    }
+}
+
 impl fmt::Display for Data {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.fill.is_empty() {
+            return f.write_str(self.name);
+        }
         let fill = self.fill.iter().map(|(times, operation)| format!("{times} × `{operation}`"));
         f.write_str(&fill.collect::<Vec<_>>().join(" and "))
     }

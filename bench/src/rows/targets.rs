@@ -1,7 +1,9 @@
 //! The rows that have a target of their own. Rows with the same data set stand together.
 
 use super::Target::{AtMost, Reference, TimesBest, TimesSecond};
-use super::{Data, Figure, Group, Job, K, Lineup, M, Measure, Placement, Row, Traffic};
+use super::{
+    Audience, Data, Figure, Group, Job, K, Lineup, M, Measure, NO_KEYS, Placement, Row, Traffic,
+};
 
 const GET: &str = "GET key:{i}";
 const SET: &str = "SET key:{i} {16B}";
@@ -13,6 +15,11 @@ const XADD: &str = "XADD log:{i} MAXLEN ~ 1000 * field {16B}";
 /// The index moves within the name. A new prefix alone would flip fixed bits of the slot's CRC,
 /// and the two keys might then never be on different shards.
 const RENAME: &str = "RENAME key:{i} {=}:key; RENAME {=}:key key:{=}";
+const MULTI: &str = "MULTI; SET key:{i} {16B}; SET key:{i} {16B}; EXEC";
+const LOCK: &str = "EVALSHA {lock.sha} 1 lock:{i} {16B} 30000; \
+                    EVALSHA {unlock.sha} 1 lock:{=} {16B} unlocked";
+/// The index moves as in `RENAME`. No run is long enough to reach the buyer's limit or sell out.
+const SALE: &str = "EVALSHA {sale.sha} 2 key:{i} {=}:own {16B} 1000000000";
 
 const KEYS: &Data = &Data { name: "keys", size: M, fill: &[(M, SET)] };
 const EXPIRING: &Data = &Data { name: "expiring keys", size: M, fill: &[(M, SET_EX)] };
@@ -22,6 +29,14 @@ const LISTS: &Data = &Data { name: "lists", size: M, fill: &[(M, "RPUSH key:{i} 
 const SETS: &Data = &Data { name: "sets", size: M, fill: &[(M, "SADD key:{i} 3*{15B}{k}")] };
 const BOARD: &Data =
     &Data { name: "a leaderboard", size: M, fill: &[(M, "ZADD board {n} player:{i}")] };
+const SHOP: &Data = &Data {
+    name: "a shop",
+    size: M / 2,
+    fill: &[
+        (M / 2, "SET key:{i} 1000000000; HSET {=}:own {16B} 1"),
+        (1, "SCRIPT LOAD {lock.lua}; SCRIPT LOAD {unlock.lua}; SCRIPT LOAD {sale.lua}"),
+    ],
+};
 // These have fewer keys so that three servers fit in memory. The first two still dwarf a CPU cache.
 const PAGES: &Data =
     &Data { name: "4 KB values", size: 100 * K, fill: &[(100 * K, "SET key:{i} {4096B}")] };
@@ -47,13 +62,14 @@ const GET_AND_SET: [Entry; 6] = [
 ];
 
 #[rustfmt::skip]
-const MULTI_KEY: [Entry; 2] = [
-    ("mget-p16", KEYS, "MGET 10*key:{i}", 16, 2.0),
-    ("mset-p16", KEYS, MSET,              16, 2.0),
+const MULTI_KEY: [Entry; 3] = [
+    ("mget-p16",  KEYS, "MGET 10*key:{i}", 16, 2.0),
+    ("mset-p16",  KEYS, MSET,              16, 2.0),
+    ("multi-p16", KEYS, MULTI,             16, 2.0),
 ];
 
 #[rustfmt::skip]
-const OTHER_DATA: [Entry; 8] = [
+const OTHER_DATA: [Entry; 10] = [
     ("incr-p64",   COUNTERS,   "INCR key:{i}", 64, 3.0),
     ("get-4k-p8",  PAGES,      GET, 8, 1.2),
     ("hash-p32",   HASHES,     "HSET key:{i} name {12B} city {12B} role {12B}; HGETALL key:{=}", 32, 2.0),
@@ -62,16 +78,28 @@ const OTHER_DATA: [Entry; 8] = [
     ("lrange-p16", LONG_LISTS, "LRANGE key:{i} 0 99", 16, 2.0),
     ("zset-p32",   BOARD,      "ZINCRBY board {n} player:{i}; ZREVRANK board player:{=}", 32, 2.0),
     ("xadd-p64",   STREAMS,    XADD, 64, 2.0),
+    ("lock-p16",   SHOP,       LOCK, 16, 2.0),
+    ("sale-p16",   SHOP,       SALE, 16, 2.0),
+];
+
+/// A name, the subscribers, the publishers' depth, and the least ratio to the faster peer.
+#[rustfmt::skip]
+const FAN_OUT: [(&str, usize, usize, f64); 3] = [
+    ("fanout-100-p64",  100,  64, 2.5),
+    ("fanout-1000-p64", 1000, 64, 3.5),
+    ("fanout-1000-p16", 1000, 16, 2.2),
 ];
 
 #[rustfmt::skip]
-const TWO_SHARDS: [Entry; 6] = [
+const TWO_SHARDS: [Entry; 8] = [
     ("get-p1",     KEYS, GET,    1,   1.0),
     ("get-p16",    KEYS, GET,    16,  1.5),
     ("get-p128",   KEYS, GET,    128, 2.5),
     ("set-p128",   KEYS, SET,    128, 2.5),
     ("mset-p16",   KEYS, MSET,   16,  1.3),
     ("rename-p16", KEYS, RENAME, 16,  1.3),
+    ("multi-p16",  KEYS, MULTI,  16,  1.3),
+    ("sale-p16",   SHOP, SALE,   16,  1.3),
 ];
 
 fn row((name, data, operation, depth, least): Entry, figure: Figure) -> Row {
@@ -80,15 +108,23 @@ fn row((name, data, operation, depth, least): Entry, figure: Figure) -> Row {
 
 fn core() -> Group {
     let entries = MULTI_KEY.into_iter().chain(GET_AND_SET).chain(OTHER_DATA);
-    Group::new("core", "Throughput, pinned", entries.map(|entry| row(entry, Figure::PerSecond)))
+    let fan_out = FAN_OUT.map(|(name, subscribers, depth, least)| {
+        let publish = NO_KEYS.traffic("PUBLISH news {64B}", depth);
+        let audience = Audience::Subscribers(subscribers);
+        let traffic = Traffic { connections: 4, audience, ..publish };
+        Row::new(name, Measure::Traffic(traffic, Figure::PerSecond), TimesBest(least))
+    });
+    let rows = entries.map(|entry| row(entry, Figure::PerSecond)).chain(fan_out);
+    Group::new("core", "Throughput, pinned", rows)
 }
 
 fn shards() -> Group {
     let one_client = Traffic { connections: 1, ..KEYS.traffic(GET, 1) };
-    let rows = TWO_SHARDS.map(|entry| row(entry, Figure::PerCpuSecond)).into_iter().chain([
+    let rows = [
         Row::new("round-trip", Measure::Traffic(one_client, Figure::RoundTrip), TimesBest(1.0)),
         Row::new("idle", Measure::IdleCpu(KEYS), AtMost(0.01)),
-    ]);
+    ];
+    let rows = rows.into_iter().chain(TWO_SHARDS.map(|entry| row(entry, Figure::PerCpuSecond)));
     let group = Group::new("shards", "Two shards, unpinned", rows);
     Group { placement: Placement::TwoShardsUnpinned, ..group }
 }
