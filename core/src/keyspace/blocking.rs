@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::key_map::KeyMap;
-use super::{DbIndex, Keyspace};
+use super::{DbIndex, Keyspace, Shard};
 use crate::command::Handler;
 use crate::resp::{Args, OwnedRequest, Protocol, Reply};
 use crate::store::{KeyHasher, Kind};
@@ -131,6 +131,13 @@ impl Waiters {
             self.queues.remove(db, key);
         }
         Some(waiter)
+    }
+}
+
+impl Shard {
+    /// For each key that somebody waits for, whether one of them must hear of its deletion.
+    pub fn awaited_keys(&self) -> impl Iterator<Item = bool> {
+        self.waiters.queues.values().map(|queue| queue.even_if_gone > 0)
     }
 }
 

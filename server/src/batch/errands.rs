@@ -93,7 +93,9 @@ impl Batch {
             lane..lane + 1
         };
         self.hear(session.protocol);
-        lanes.for_each(|lane| _ = self.push_silent(lane, Errand::Count(change.clone())));
+        if !session.subscriptions.is_written_off {
+            lanes.for_each(|lane| _ = self.push_silent(lane, Errand::Count(change.clone())));
+        }
         self.plan.push(Stitch::Subscription(change));
     }
 

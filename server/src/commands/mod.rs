@@ -76,6 +76,13 @@ pub struct Call<'a> {
     pub now: Millis,
 }
 
+impl Call<'_> {
+    /// Looks at the session of any connection. Only an exclusive step may ask for another's.
+    pub fn with_session<T>(&self, client: &Client, look: impl FnOnce(&Session) -> T) -> T {
+        if client.id == self.client.id { look(self.session) } else { look(&client.session()) }
+    }
+}
+
 pub fn registry() -> Registry {
     let mut registry = Registry::new(Action::Session(|call, args, reply| {
         command::introspect::help(&call.server.registry, args, reply)

@@ -17,6 +17,7 @@ use crate::router::Router;
 const JOINS: &[Flag] = &[DenyOom, PubSub, NoScript, Loading, Stale];
 const LEAVES: &[Flag] = &[PubSub, NoScript, Loading, Stale];
 const SHARD_CHANNELS: &[Keys] = &[Keys::from(1, &[Access::NotKey])];
+pub const SCOPES: [Scope; 3] = [Scope::Channel, Scope::Pattern, Scope::ShardChannel];
 
 pub const FAMILY: Family = Family {
     group: "pubsub",
@@ -81,6 +82,8 @@ pub struct Subscribed {
     /// By scope.
     names: [BTreeSet<Arc<[u8]>>; 3],
     total: usize,
+    /// The connection was killed, so the shards do not count it, though its worker has yet to close it.
+    pub is_written_off: bool,
 }
 
 impl Subscribed {
@@ -91,6 +94,14 @@ impl Subscribed {
 
     pub fn count(&self, scope: Scope) -> usize {
         self.names[scope as usize].len()
+    }
+
+    /// Takes it out of the counts of all shards, which `db` must have.
+    pub fn write_off(&mut self, db: &mut Keyspace) {
+        self.is_written_off = true;
+        for (scope, names) in SCOPES.into_iter().zip(&self.names) {
+            names.iter().for_each(|name| db.count_subscriber(scope, name, false));
+        }
     }
 }
 
@@ -106,7 +117,7 @@ pub fn admit(spec: &Spec) -> Result {
 }
 
 pub fn leave_all_silently(router: &mut Router) {
-    for scope in [Scope::Channel, Scope::Pattern, Scope::ShardChannel] {
+    for scope in SCOPES {
         while let Some(name) = router.session.subscriptions.names[scope as usize].first().cloned() {
             change(router, Subscription { scope, name, joins: false });
         }
@@ -148,7 +159,7 @@ fn change_each(
 }
 
 fn change(router: &mut Router, change: Subscription) {
-    let Subscribed { names, total } = &mut router.session.subscriptions;
+    let Subscribed { names, total, .. } = &mut router.session.subscriptions;
     let names = &mut names[change.scope as usize];
     if change.joins && names.insert(change.name.clone()) {
         *total += 1;

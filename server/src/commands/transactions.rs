@@ -6,6 +6,7 @@
 //! | a watch, or a command that may be joint | in the joint lane |
 //! | an exclusive command, or a change to the connection that a watch could cancel | in an exclusive step |
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use tutti_core::command::{Access, Keys, Run};
@@ -52,9 +53,21 @@ pub struct Transaction {
     /// A command was refused, so `EXEC` will be.
     is_doomed: bool,
     requests: Requests,
-    pub queued: Vec<(Request, &'static Spec, Action)>,
-    pub queued_bytes: usize,
+    queued: Vec<(Request, &'static Spec, Action)>,
+    pub size: Size,
     pub watches: Vec<Arc<Watch>>,
+}
+
+/// What is queued. It stays in the session while `EXEC` has the commands themselves.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub commands: usize,
+    pub bytes: usize,
+}
+
+/// How many different keys these watches are on.
+pub fn count_keys(watches: &[Arc<Watch>]) -> usize {
+    watches.iter().map(|watch| (watch.db.index(), &watch.key)).collect::<HashSet<_>>().len()
 }
 
 /// Whether a command is queued, and does not run now.
@@ -73,10 +86,11 @@ pub fn queue(
 ) -> Result<Flow> {
     let (transaction, args) = (&mut router.session.transaction, router.requests.args(request));
     if !transaction.is_doomed {
-        transaction.queued_bytes +=
+        transaction.size.commands += 1;
+        transaction.size.bytes +=
             args.from(0).map(|arg| arg.len() + size_of::<usize>()).sum::<usize>();
         let limit = router.batch.rules.config.client_query_buffer_limit.min(Requests::MAX_BYTES);
-        if transaction.queued_bytes > limit {
+        if transaction.size.bytes > limit {
             return Ok(Flow::Overflow);
         }
         transaction.queued.push((transaction.requests.push(&args), spec, action));
@@ -101,7 +115,8 @@ pub fn refuse(router: &mut Router, spec: Option<&Spec>, error: CommandError) -> 
 
 pub fn discard_silently(router: &mut Router) {
     let transaction = &mut router.session.transaction;
-    (transaction.is_open, transaction.is_doomed, transaction.queued_bytes) = (false, false, 0);
+    (transaction.is_open, transaction.is_doomed, transaction.size) =
+        (false, false, Size::default());
     transaction.requests.clear(KEEP_BYTES);
     transaction.queued.clear();
     transaction.queued.shrink_to(KEEP_BYTES / size_of::<(Request, &Spec, Action)>());
@@ -198,6 +213,7 @@ fn exec(router: &mut Router, _: Request) -> Result<Flow> {
         return Ok(Flow::Exclusive);
     }
     let transaction = std::mem::take(&mut router.session.transaction);
+    router.session.transaction.size = transaction.size;
     let (watches, commands) = (&transaction.watches, transaction.queued.len());
     router.batch.begin_transaction(needs != Needs::Lanes);
     let mut may_run = true;

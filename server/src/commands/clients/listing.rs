@@ -12,13 +12,11 @@ use tutti_core::keyspace::Touch;
 use crate::client::{Client, Session, Traffic};
 use crate::commands::Call;
 use crate::commands::connection::DEFAULT_USER;
+use crate::commands::subscriptions::SCOPES;
+use crate::commands::transactions::count_keys;
 
 pub fn line(call: &Call, client: &Client) -> String {
-    if client.id == call.client.id {
-        return describe(call, client, call.session, 0);
-    }
-    let session = client.session();
-    describe(call, client, &session, (call.now - session.last_command_at).max(0) / 1000)
+    call.with_session(client, |session| describe(call, client, session))
 }
 
 pub fn age_seconds(call: &Call, client: &Client) -> i64 {
@@ -37,7 +35,7 @@ pub fn local_address(client: &Client) -> String {
     local.unwrap_or_else(|| "?:0".into())
 }
 
-fn describe(call: &Call, client: &Client, session: &Session, idle: i64) -> String {
+fn describe(call: &Call, client: &Client, session: &Session) -> String {
     let Client { id, worker, socket, traffic, .. } = client;
     let Traffic { bytes_in, bytes_out, reads, buffered_bytes, buffer_capacity, unsent_bytes } =
         traffic;
@@ -47,10 +45,15 @@ fn describe(call: &Call, client: &Client, session: &Session, idle: i64) -> Strin
     let [name, library_name, library_version] =
         [&session.name, &session.library_name, &session.library_version]
             .map(|label| String::from_utf8_lossy(label));
+    let idle_since = if *id == call.client.id { call.now } else { session.last_command_at };
+    let [channels, patterns, shard_channels] =
+        SCOPES.map(|scope| session.subscriptions.count(scope));
+    let size = session.transaction.size;
     format!(
         "id={id} addr={address} laddr={local_address} fd={fd} name={name} age={age} idle={idle} \
-         flags={flags} db={db} sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf={buffered} \
-         qbuf-free={free} argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll={entries} omem={unsent} \
+         flags={flags} db={db} sub={channels} psub={patterns} ssub={shard_channels} \
+         multi={queued} watch={watched} qbuf={buffered} qbuf-free={free} argv-mem=0 \
+         multi-mem={queued_bytes} rbs=0 rbp=0 obl=0 oll={entries} omem={unsent} \
          omem-shared=0 omem-unshared={unsent} tot-mem={memory} events={events} cmd={command} \
          user={DEFAULT_USER} redir=-1 resp={protocol} lib-name={library_name} \
          lib-ver={library_version} io-thread={worker} tot-net-in={bytes_in} \
@@ -60,11 +63,15 @@ fn describe(call: &Call, client: &Client, session: &Session, idle: i64) -> Strin
         local_address = local_address(client),
         fd = socket.as_raw_fd(),
         age = age_seconds(call, client),
+        idle = (call.now - idle_since).max(0) / 1000,
         flags = flags(client, session),
+        queued = if is_in_transaction(session) { size.commands as i64 } else { -1 },
+        queued_bytes = size.bytes,
+        watched = count_keys(&session.transaction.watches),
         db = session.db.index(),
         free = capacity.saturating_sub(buffered),
         entries = u8::from(unsent > 0),
-        memory = size_of::<Client>() as u64 + capacity.max(buffered) + unsent,
+        memory = (size_of::<Client>() + size.bytes) as u64 + capacity.max(buffered) + unsent,
         events = if unsent > 0 { "rw" } else { "r" },
         command = session.last_command.unwrap_or("NULL"),
         protocol = session.protocol as u8,
@@ -72,8 +79,14 @@ fn describe(call: &Call, client: &Client, session: &Session, idle: i64) -> Strin
     )
 }
 
+fn is_in_transaction(session: &Session) -> bool {
+    session.transaction.is_open || session.is_executing
+}
+
 fn flags(client: &Client, session: &Session) -> String {
     let letters = [
+        (session.subscriptions.any(), 'P'),
+        (is_in_transaction(session), 'x'),
         (client.is_blocked.load(Relaxed), 'b'),
         (session.is_quitting, 'c'),
         (client.peer.is_none(), 'U'),

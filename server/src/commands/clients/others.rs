@@ -26,7 +26,8 @@ pub fn list(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -
     let clients = match args.len() {
         2 => Filter::default().select(call),
         4 if args.is(2, "type") => {
-            Filter { wants_other_type: !is_normal_type(args, 3)?, ..Filter::default() }.select(call)
+            Filter { client_type: Some(ClientType::parse(args, 3)?), ..Filter::default() }
+                .select(call)
         }
         4.. if args.is(2, "id") => {
             let ids = (3..args.len()).map(|index| args.int(index).or(Err(NOT_AN_ID)));
@@ -39,7 +40,7 @@ pub fn list(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -
     Ok(())
 }
 
-pub fn kill(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+pub fn kill(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let victims;
     if args.len() == 3 {
         victims = Filter { address: Some(args.bytes(2)), ..Filter::default() }.select(call);
@@ -57,7 +58,8 @@ pub fn kill(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -
             continue;
         }
         // Its worker closes it some time after this step. From this step on it must not be listed,
-        // read from, or served an element that it was blocked for.
+        // read from, counted as a subscriber, or served an element that it was blocked for.
+        victim.session().subscriptions.write_off(db);
         call.server.clients.remove(&victim.id);
         // This fails if the peer reset the connection, which ends it just as well.
         let _ = victim.socket.shutdown(Shutdown::Both);
@@ -95,14 +97,32 @@ fn find(call: &Call, id: i64) -> Option<Arc<Client>> {
     Some(call.server.clients.get(&ClientId::try_from(id).ok()?)?.clone())
 }
 
-/// Whether the argument names the type that every connection has, rather than another of Redis's.
-fn is_normal_type(args: &Args, index: usize) -> Result<bool> {
-    let types = ["normal", "master", "replica", "slave", "pubsub"];
-    match types.iter().position(|name| args.is(index, name)) {
-        Some(position) => Ok(position == 0),
-        None => {
-            Err(CommandError::quoting(&[b"ERR Unknown client type '", args.bytes(index), b"'"]))
-        }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ClientType {
+    Normal,
+    PubSub,
+    Master,
+    Replica,
+}
+
+impl ClientType {
+    fn parse(args: &Args, index: usize) -> Result<Self> {
+        let types = [
+            ("normal", Self::Normal),
+            ("pubsub", Self::PubSub),
+            ("master", Self::Master),
+            ("replica", Self::Replica),
+            ("slave", Self::Replica),
+        ];
+        let named = types.into_iter().find(|(name, _)| args.is(index, name));
+        named.map(|(_, client_type)| client_type).ok_or_else(|| {
+            CommandError::quoting(&[b"ERR Unknown client type '", args.bytes(index), b"'"])
+        })
+    }
+
+    fn of(call: &Call, client: &Client) -> Self {
+        let is_subscriber = call.with_session(client, |session| session.subscriptions.any());
+        if is_subscriber { Self::PubSub } else { Self::Normal }
     }
 }
 
@@ -113,7 +133,7 @@ struct Filter<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     min_age_seconds: i64,
-    wants_other_type: bool,
+    client_type: Option<ClientType>,
     skips_caller: bool,
 }
 
@@ -132,7 +152,7 @@ impl<'a> Filter<'a> {
                     return Err(AGE_NOT_POSITIVE);
                 }
             } else if is("type") {
-                filter.wants_other_type = !is_normal_type(args, index)?;
+                filter.client_type = Some(ClientType::parse(args, index)?);
             } else if is("addr") {
                 filter.address = Some(value);
             } else if is("laddr") {
@@ -151,12 +171,12 @@ impl<'a> Filter<'a> {
     /// The connections that pass, oldest first.
     fn select(&self, call: &Call) -> Vec<Arc<Client>> {
         let mut clients: Vec<_> = match self.id {
-            _ if self.wants_other_type => Vec::new(),
             Some(id) => find(call, id).into_iter().collect(),
             None => call.server.clients.iter().map(|client| client.clone()).collect(),
         };
         clients.retain(|client| {
             !(self.skips_caller && client.id == call.client.id)
+                && self.client_type.is_none_or(|wanted| wanted == ClientType::of(call, client))
                 && age_seconds(call, client) >= self.min_age_seconds
                 && self.address.is_none_or(|wanted| wanted == address(client).as_bytes())
                 && self

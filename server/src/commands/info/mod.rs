@@ -9,9 +9,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_core::keyspace::{Shard, ShardStats};
+use tutti_core::pubsub::Scope;
 
 use super::REDIS_VERSION;
 use super::prelude::*;
+use super::transactions::count_keys;
 use crate::server::{WorkerStats, since_epoch};
 
 pub const FAMILY: Family = Family {
@@ -93,12 +95,31 @@ fn server(call: &Call, _: &Keyspace, report: &mut Report) {
     report.field("shards", config.shards);
 }
 
-fn clients(call: &Call, _: &Keyspace, report: &mut Report) {
+fn clients(call: &Call, db: &Keyspace, report: &mut Report) {
     let clients = &call.server.clients;
-    let blocked = clients.iter().filter(|client| client.is_blocked.load(Relaxed)).count();
+    let (mut blocked, mut subscribed, mut watching) = (0, 0, 0);
+    // The shards hear that a watch ended some time after the fact, so the sessions are asked.
+    let mut watches = Vec::new();
+    for client in clients {
+        blocked += usize::from(client.is_blocked.load(Relaxed));
+        call.with_session(&client, |session| {
+            subscribed += usize::from(session.subscriptions.any());
+            watching += usize::from(!session.transaction.watches.is_empty());
+            watches.extend_from_slice(&session.transaction.watches);
+        });
+    }
     report.field("connected_clients", clients.len());
     report.field("maxclients", call.rules.config.maxclients);
     report.field("blocked_clients", blocked);
+    report.field("pubsub_clients", subscribed);
+    report.field("watching_clients", watching);
+    report.field("total_watched_keys", count_keys(&watches));
+    let awaited = || db.shards().flat_map(Shard::awaited_keys);
+    report.field("total_blocking_keys", awaited().count());
+    report.field(
+        "total_blocking_keys_on_nokey",
+        awaited().filter(|&even_if_gone| even_if_gone).count(),
+    );
 }
 
 /// Nothing is ever saved or loaded.
@@ -133,6 +154,11 @@ fn stats(call: &Call, db: &Keyspace, report: &mut Report) {
     report.field("evicted_clients", 0);
     report.field("keyspace_hits", of_shards(|shard| shard.hits));
     report.field("keyspace_misses", of_shards(|shard| shard.misses));
+    let channels = |scope| db.shards().map(move |shard| shard.subscribers.count(scope));
+    report.field("pubsub_channels", channels(Scope::Channel).sum::<usize>());
+    // Every shard has all the patterns.
+    report.field("pubsub_patterns", channels(Scope::Pattern).next().unwrap_or(0));
+    report.field("pubsubshard_channels", channels(Scope::ShardChannel).sum::<usize>());
     report.field(
         "total_error_replies",
         of_workers(|worker| &worker.error_replies) + of_shards(|shard| shard.error_replies),
