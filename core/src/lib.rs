@@ -25,3 +25,7 @@ pub use error::{CommandError, Result};
 
 /// A moment, in milliseconds since the Unix epoch.
 pub type Millis = i64;
+
+/// The Redis whose behaviour this server has. Clients and scripts choose their features by it.
+pub const REDIS_VERSION: &str = "8.8.0";
+const REDIS_VERSION_NUMBER: u32 = 0x08_08_00;

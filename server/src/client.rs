@@ -123,7 +123,7 @@ impl keyspace::Client for Client {
 }
 
 impl Session {
-    fn new(now: Millis) -> Self {
+    pub fn new(now: Millis) -> Self {
         Self {
             db: DbIndex::default(),
             protocol: Protocol::Resp2,

@@ -13,6 +13,7 @@ use tutti_core::store::KeyHasher;
 
 use crate::batch::Batch;
 use crate::client::{Client, ClientId, client_of};
+use crate::commands::scripting::Catalog;
 use crate::commands::{self, Registry};
 use crate::config::{Config, IoDriver};
 use crate::driver::Waker;
@@ -105,6 +106,7 @@ pub struct Server {
     pub run_id: String,
     pub hasher: KeyHasher,
     pub reclaimer: Reclaimer,
+    pub scripts: Catalog,
     pub slow_scripts: SlowScripts,
     rules: Mutex<Arc<Rules>>,
     /// Moves on with each change of the rules, so that workers need not take their lock.
@@ -136,6 +138,7 @@ impl Server {
             run_id,
             hasher,
             reclaimer: Reclaimer::start()?,
+            scripts: Catalog::default(),
             slow_scripts: SlowScripts::default(),
             rules: Mutex::new(Arc::new(Rules::new(config))),
             epoch: AtomicU64::new(0),
@@ -168,7 +171,9 @@ impl Server {
                 &worker.output_buffer_disconnections,
             ]
         });
-        totals.chain([accepted, rejected]).for_each(|total| total.store(0, Ordering::Relaxed));
+        totals
+            .chain([accepted, rejected, &self.scripts.evicted])
+            .for_each(|total| total.store(0, Ordering::Relaxed));
     }
 
     pub fn shut_down(&self, why: &str) -> ! {

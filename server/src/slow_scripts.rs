@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tutti_core::resp::Args;
+use tutti_core::script::ScriptKind;
 use tutti_core::{CommandError, Result};
 
 use crate::server::{Message, Server};
@@ -22,12 +23,6 @@ pub enum Pace {
     Normal,
     Holding,
     Busy,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ScriptKind {
-    Eval,
-    Function,
 }
 
 pub struct SlowScript {
@@ -58,7 +53,7 @@ impl SlowScripts {
     }
 
     pub fn busy_error(&self) -> CommandError {
-        busy_error(self.first().map_or(ScriptKind::Eval, |script| script.kind))
+        busy_error(self.first().map_or(ScriptKind::Script, |script| script.kind))
     }
 
     /// Asks the slow scripts of this kind to stop, as `SCRIPT KILL` and `FUNCTION KILL` do.
@@ -89,7 +84,7 @@ impl SlowScripts {
 
 fn busy_error(kind: ScriptKind) -> CommandError {
     CommandError::Fixed(match kind {
-        ScriptKind::Eval => {
+        ScriptKind::Script => {
             "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
         }
         ScriptKind::Function => {

@@ -53,7 +53,8 @@ fn start(config: Config) -> Result<(&'static Server, Signals), Error> {
     let server: &Server = Box::leak(Box::new(Server::new(config, io_driver, wakers)?));
     for (number, starter) in starters.into_iter().enumerate() {
         let (cpu, (report, started)) = (cpus.next(), mpsc::channel());
-        thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+        let builder = thread::Builder::new().stack_size(tutti_core::script::STACK_BYTES);
+        builder.name(format!("worker-{number}")).spawn(move || {
             let pinned = cpu.map_or(Ok(()), |cpu| {
                 process::pin_current_thread(cpu).map_err(|error| Error::Pin(cpu, error))
             });

@@ -120,11 +120,16 @@ impl Reply {
 
     /// Text for people to read: RESP3's verbatim string.
     pub fn text(&mut self, text: impl AsRef<[u8]>) {
+        self.verbatim(*b"txt", text);
+    }
+
+    pub fn verbatim(&mut self, format: [u8; 3], text: impl AsRef<[u8]>) {
         if !self.is_resp3() {
             return self.bulk(text);
         }
         self.header(b'=', text.as_ref().len() + 4);
-        self.encoded(b"txt:");
+        self.encoded(&format);
+        self.encoded(b":");
         self.encoded(text.as_ref());
         self.encoded(b"\r\n");
     }

@@ -73,7 +73,8 @@ impl Requests {
         }
     }
 
-    pub(super) fn push_arg(&mut self, arg: &[u8]) {
+    #[inline]
+    pub(crate) fn push_arg(&mut self, arg: &[u8]) {
         self.spans.push(Span { start: self.bytes.len() as u32, len: arg.len() as u32 });
         self.bytes.extend_from_slice(arg);
     }
@@ -85,7 +86,7 @@ impl Requests {
 
     /// The request made of the arguments from `first_span` on.
     #[inline]
-    pub(super) fn request_from(&self, first_span: usize) -> Request {
+    pub(crate) fn request_from(&self, first_span: usize) -> Request {
         Request { first_span: first_span as u32, len: (self.spans.len() - first_span) as u32 }
     }
 }

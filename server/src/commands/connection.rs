@@ -1,10 +1,10 @@
 //! The commands with which a client sets up, checks and ends its connection.
 
+use tutti_core::REDIS_VERSION;
 use tutti_core::command::Flag;
 use tutti_core::keyspace::DbIndex;
 use tutti_core::resp::{Protocol, Request};
 
-use super::REDIS_VERSION;
 use super::clients::client_name;
 use super::prelude::*;
 use crate::batch::Flow;

@@ -3,6 +3,7 @@
 //! Redis declares it as one command without subcommands, so it has a table of its own.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tutti_core::event::Event;
@@ -43,6 +44,12 @@ const SUBCOMMANDS: &[(&str, RangeInclusive<usize>, Handler, &str)] = &[
     ("POPULATE count [prefix [size]]", 1..=3, populate, "Adds numbered strings that are missing."),
     ("PROTOCOL type", 1..=1, protocol, "Answers with a sample of a type of reply."),
     ("SET-ACTIVE-EXPIRE (0 | 1)", 1..=1, set_active_expire, "Stops or starts active expiry."),
+    (
+        "SET-DISABLE-DENY-SCRIPTS (0 | 1)",
+        1..=1,
+        admit_scripts,
+        "Lets scripts use PROTOCOL and SLEEP.",
+    ),
     ("SLEEP seconds", 1..=1, sleep, "Holds up the whole server."),
     ("STRINGMATCH-TEST", 0..=0, stringmatch_test, "Tries random patterns on random text."),
     ("HELP", 0..=0, help, "Lists the subcommands."),
@@ -156,6 +163,12 @@ fn protocol(_: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
 }
 
 /// Here and in `SLEEP`, Redis takes what is not a number for zero.
+fn admit_scripts(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    call.server.scripts.allows_debug.store(args.int(2)? != 0, Ordering::Relaxed);
+    reply.ok();
+    Ok(())
+}
+
 fn set_active_expire(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let expires_actively = args.int(2).is_ok_and(|number| number != 0);
     call.server.set_rules(Rules { expires_actively, ..call.rules.clone() });

@@ -4,10 +4,10 @@ mod clients;
 mod config;
 mod connection;
 mod debug;
-mod functions;
 mod info;
 mod introspection;
 mod process;
+pub mod scripting;
 pub mod subscriptions;
 pub mod transactions;
 
@@ -28,19 +28,17 @@ pub type Registry = command::Registry<Action>;
 pub type Spec = command::Spec<Action>;
 type Family = command::Family<Action>;
 
-/// The Redis whose behaviour this server has. Clients choose their features by it.
-const REDIS_VERSION: &str = "8.8.0";
-
 const FAMILIES: &[&Family] = &[
     // One family a line.
     &clients::FAMILY,
     &config::FAMILY,
     &connection::FAMILY,
     &debug::FAMILY,
-    &functions::FAMILY,
     &info::FAMILY,
     &introspection::FAMILY,
     &process::FAMILY,
+    &scripting::FUNCTIONS,
+    &scripting::SCRIPTS,
     &subscriptions::FAMILY,
     &transactions::FAMILY,
 ];

@@ -2,6 +2,8 @@
 
 use tutti_core::resp::Request;
 
+use std::time::Duration;
+
 use super::prelude::*;
 use crate::batch::Flow;
 use crate::router::Router;
@@ -27,11 +29,14 @@ pub const FAMILY: Family = Family {
 };
 
 fn time(_: &mut Call, _: &Args, reply: &mut Reply) -> Result {
-    let now = since_epoch();
+    reply_time(since_epoch(), reply);
+    Ok(())
+}
+
+pub fn reply_time(now: Duration, reply: &mut Reply) {
     reply.array(2);
     reply.bulk_int(now.as_secs());
     reply.bulk_int(now.subsec_micros());
-    Ok(())
 }
 
 fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {

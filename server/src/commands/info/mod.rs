@@ -8,10 +8,10 @@ use std::fmt::{Display, Write as _};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use tutti_core::REDIS_VERSION;
 use tutti_core::keyspace::{Shard, ShardStats};
 use tutti_core::pubsub::Scope;
 
-use super::REDIS_VERSION;
 use super::prelude::*;
 use super::transactions::count_keys;
 use crate::server::{WorkerStats, since_epoch};
@@ -152,6 +152,7 @@ fn stats(call: &Call, db: &Keyspace, report: &mut Report) {
     report.field("expired_keys", of_shards(|shard| shard.expired_keys));
     report.field("evicted_keys", 0);
     report.field("evicted_clients", 0);
+    report.field("evicted_scripts", call.server.scripts.evicted.load(Relaxed));
     report.field("keyspace_hits", of_shards(|shard| shard.hits));
     report.field("keyspace_misses", of_shards(|shard| shard.misses));
     let channels = |scope| db.shards().map(move |shard| shard.subscribers.count(scope));

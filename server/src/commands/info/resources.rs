@@ -28,6 +28,10 @@ pub fn memory(call: &Call, _: &Keyspace, report: &mut Report) {
         let ratio = resident as f64 / used as f64;
         report.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     }
+    let census = call.server.scripts.census();
+    report.field("number_of_cached_scripts", census.scripts);
+    report.field("number_of_functions", census.functions);
+    report.field("number_of_libraries", census.libraries);
     // The configuration takes no other limit.
     size(report, "maxmemory", 0);
     report.field("maxmemory_policy", call.rules.config.maxmemory_policy);

@@ -1,0 +1,245 @@
+//! The scripts and the libraries that the server knows.
+//!
+//! Routing asks a cache of its own thread first, so that a call takes no lock and writes to no memory
+//! that other threads use. Invariant: removing anything starts a generation, which empties those caches.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use ahash::AHashMap;
+use tutti_core::script::{Digest, Interpreter, Library, Program, digest};
+use tutti_core::{CommandError, Result};
+
+use super::Launch;
+use crate::server::Server;
+
+/// How many scripts are kept that only `EVAL` brought. Redis keeps as many.
+const MAX_EVICTABLE: usize = 500;
+/// Each spelling of a name takes a place in a thread's cache.
+const MAX_SPELLINGS: usize = 4096;
+
+pub const NO_SCRIPT: CommandError =
+    CommandError::Fixed("NOSCRIPT No matching script. Please use EVAL.");
+const NO_FUNCTION: CommandError = CommandError::Fixed("ERR Function not found");
+
+#[derive(Default)]
+pub struct Catalog {
+    contents: Mutex<Contents>,
+    generation: AtomicU64,
+    /// Moves on with each new script. Uses between two of those count as equally recent.
+    clock: AtomicU64,
+    /// Loads libraries, and runs the functions that keep state.
+    home: Mutex<Option<Interpreter>>,
+    pub evicted: AtomicU64,
+    /// Only `DEBUG` turns this on.
+    pub allows_debug: AtomicBool,
+}
+
+#[derive(Default)]
+struct Contents {
+    scripts: AHashMap<Digest, Arc<Entry>>,
+    evictable: Vec<(Digest, Arc<Entry>)>,
+    libraries: BTreeMap<String, Arc<Library>>,
+    /// By their names in lower case.
+    functions: AHashMap<Vec<u8>, Arc<Entry>>,
+}
+
+pub struct Entry {
+    pub program: Arc<Program>,
+    last_used: AtomicU64,
+}
+
+impl Entry {
+    fn new(program: Arc<Program>) -> Arc<Self> {
+        Arc::new(Self { program, last_used: AtomicU64::new(0) })
+    }
+}
+
+/// How a command names its program.
+#[derive(Clone, Copy)]
+pub enum Lookup {
+    Source,
+    Digest,
+    Function,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    UntilFlushed,
+    WhileUsed,
+}
+
+pub struct Census {
+    pub scripts: usize,
+    pub libraries: usize,
+    pub functions: usize,
+}
+
+#[derive(Default)]
+struct ThreadCache {
+    generation: u64,
+    by_lookup: [AHashMap<Box<[u8]>, Arc<Launch>>; 3],
+}
+
+thread_local! {
+    static CACHE: RefCell<ThreadCache> = RefCell::default();
+}
+
+impl Launch {
+    pub(super) fn find(server: &'static Server, lookup: Lookup, name: &[u8]) -> Result<Arc<Self>> {
+        let catalog = &server.scripts;
+        let launch = CACHE.with_borrow_mut(|cache| -> Result<_> {
+            let generation = catalog.generation.load(Acquire);
+            if cache.generation != generation {
+                *cache = ThreadCache { generation, ..ThreadCache::default() };
+            }
+            let known = &mut cache.by_lookup[lookup as usize];
+            if let Some(launch) = known.get(name) {
+                return Ok(launch.clone());
+            }
+            let entry = match lookup {
+                Lookup::Source => catalog.add_script(name, Keep::WhileUsed)?,
+                Lookup::Digest => catalog.script(name).ok_or(NO_SCRIPT)?,
+                Lookup::Function => catalog.function(name).ok_or(NO_FUNCTION)?,
+            };
+            if known.len() == MAX_SPELLINGS {
+                known.clear();
+            }
+            let launch = Arc::new(Self { server, entry, caller: None });
+            known.insert(name.into(), launch.clone());
+            Ok(launch)
+        })?;
+        let now = catalog.clock.load(Relaxed);
+        if launch.entry.last_used.load(Relaxed) != now {
+            launch.entry.last_used.store(now, Relaxed);
+        }
+        Ok(launch)
+    }
+}
+
+impl Catalog {
+    pub fn census(&self) -> Census {
+        let Contents { scripts, libraries, functions, .. } = &*self.contents();
+        Census { scripts: scripts.len(), libraries: libraries.len(), functions: functions.len() }
+    }
+
+    pub(super) fn script(&self, digest: &[u8]) -> Option<Arc<Entry>> {
+        let mut digest = Digest::try_from(digest).ok()?;
+        digest.make_ascii_lowercase();
+        self.contents().scripts.get(&digest).cloned()
+    }
+
+    pub(super) fn add_script(&self, source: &[u8], keep: Keep) -> Result<Arc<Entry>> {
+        let digest = digest(source);
+        // Compiling takes a while, and needs no lock.
+        let entry = match self.script(&digest) {
+            Some(entry) => entry,
+            None => Entry::new(Arc::new(Program::of_script(source)?)),
+        };
+        let Contents { scripts, evictable, .. } = &mut *self.contents();
+        if let Some(known) = scripts.get(&digest) {
+            if keep == Keep::UntilFlushed {
+                evictable.retain(|(other, _)| *other != digest);
+            }
+            return Ok(known.clone());
+        }
+        if keep == Keep::WhileUsed {
+            if evictable.len() == MAX_EVICTABLE {
+                let stalest =
+                    (0..MAX_EVICTABLE).min_by_key(|&at| evictable[at].1.last_used.load(Relaxed));
+                scripts.remove(&evictable.remove(stalest.expect("the list is full")).0);
+                self.evicted.fetch_add(1, Relaxed);
+                self.generation.fetch_add(1, Release);
+            }
+            entry.last_used.store(self.clock.fetch_add(1, Relaxed) + 1, Relaxed);
+            evictable.push((digest, entry.clone()));
+        }
+        scripts.insert(digest, entry.clone());
+        Ok(entry)
+    }
+
+    pub(super) fn flush_scripts(&self) {
+        let mut contents = self.contents();
+        (contents.scripts, contents.evictable) = Default::default();
+        self.generation.fetch_add(1, Release);
+    }
+
+    fn function(&self, name: &[u8]) -> Option<Arc<Entry>> {
+        self.contents().functions.get(&name.to_ascii_lowercase()).cloned()
+    }
+
+    /// In the order of their names.
+    pub fn libraries(&self) -> Vec<Arc<Library>> {
+        self.contents().libraries.values().cloned().collect()
+    }
+
+    pub(super) fn has_library(&self, name: &str) -> bool {
+        self.contents().libraries.contains_key(name)
+    }
+
+    /// Adds a library in place of any of its name, unless another one has a function of the same name.
+    pub(super) fn add_library(&self, library: Library) -> Result {
+        let mut contents = self.contents();
+        let replaced = contents.remove_library(&library.name);
+        let is_taken =
+            |function: &&Arc<Program>| contents.functions.contains_key(&key_of(function));
+        if let Some(Program { name, .. }) = library.functions.iter().find(is_taken).map(|it| &**it)
+        {
+            let error = CommandError::formatted(format_args!("ERR Function {name} already exists"));
+            replaced.into_iter().for_each(|library| contents.insert_library(library));
+            return Err(error);
+        }
+        contents.insert_library(Arc::new(library));
+        self.generation.fetch_add(1, Release);
+        Ok(())
+    }
+
+    /// Returns whether it was there.
+    pub(super) fn delete_library(&self, name: &str) -> bool {
+        let mut contents = self.contents();
+        self.generation.fetch_add(1, Release);
+        contents.remove_library(name).is_some()
+    }
+
+    /// Only an exclusive step may call this, as a function that was planned could miss its state.
+    pub(super) fn flush_libraries(&self) {
+        let mut contents = self.contents();
+        (contents.libraries, contents.functions) = Default::default();
+        self.generation.fetch_add(1, Release);
+        *self.home() = None;
+    }
+
+    /// Whoever calls this holds every shard, so nobody waits here.
+    pub(super) fn with_home<T>(&self, work: impl FnOnce(&mut Interpreter) -> T) -> T {
+        work(self.home().get_or_insert_default())
+    }
+
+    fn home(&self) -> MutexGuard<'_, Option<Interpreter>> {
+        self.home.lock().expect("a panic ends the process")
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().expect("a panic ends the process")
+    }
+}
+
+impl Contents {
+    fn insert_library(&mut self, library: Arc<Library>) {
+        let entries = library.functions.iter().map(|it| (key_of(it), Entry::new(it.clone())));
+        self.functions.extend(entries);
+        self.libraries.insert(library.name.clone(), library);
+    }
+
+    fn remove_library(&mut self, name: &str) -> Option<Arc<Library>> {
+        let library = self.libraries.remove(name)?;
+        library.functions.iter().for_each(|it| _ = self.functions.remove(&key_of(it)));
+        Some(library)
+    }
+}
+
+fn key_of(function: &Program) -> Vec<u8> {
+    function.name.as_bytes().to_ascii_lowercase()
+}

@@ -1,0 +1,196 @@
+//! `FCALL` and `FUNCTION`.
+
+use std::time::{Duration, Instant};
+
+use tutti_core::glob;
+use tutti_core::script::{Library, Loader, LogLevel, Program, ScriptKind};
+
+use super::super::prelude::*;
+use super::host::log;
+use super::{ANY_SHARD, EVERY_SHARD, KEY_COUNT, Launch, Lookup, has_flush_mode, keys_of, runner};
+use crate::batch::Plan;
+
+const ENGINE: &str = "LUA";
+/// How long a library's own code may hold up the server, as in Redis.
+const LOAD_TIME_LIMIT: Duration = Duration::from_millis(500);
+
+const BAD_KEY_COUNT: CommandError = CommandError::Fixed("ERR Bad number of keys provided");
+const NO_LIBRARY: CommandError = CommandError::Fixed("ERR Library not found");
+const NO_PATTERN: CommandError = CommandError::Fixed("ERR library name argument was not given");
+const TOO_SLOW: CommandError = CommandError::Fixed("ERR FUNCTION LOAD timeout");
+const UNKNOWN_MODE: CommandError =
+    CommandError::Fixed("ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
+
+const BY_NAME: &str = "function numkeys:int [key...] [arg...]";
+
+pub const FAMILY: Family = Family {
+    group: "scripting",
+    acl: &[Category::Scripting],
+    commands: &[
+        runner("fcall", fcall).syntax(BY_NAME).docs("7.0.0", "Runs a function as one atomic step."),
+        runner("fcall_ro", fcall)
+            .syntax(BY_NAME)
+            .docs("7.0.0", "Runs a function that declares that it only reads."),
+        Command::container("function").docs("7.0.0", "Manages libraries of functions."),
+        Command::new("function|delete", Exactly(3), Exclusive(delete))
+            .flags(&[Write, NoScript])
+            .tips(EVERY_SHARD)
+            .syntax("library-name")
+            .docs("7.0.0", "Removes a library with all its functions."),
+        Command::new("function|flush", AtLeast(2), Exclusive(flush))
+            .flags(&[Write, NoScript])
+            .tips(EVERY_SHARD)
+            .syntax("[ASYNC | SYNC]")
+            .docs("7.0.0", "Leaves the server without any library."),
+        Command::new("function|kill", Exactly(2), Session(kill))
+            .flags(&[NoScript, AllowBusy])
+            .tips(ANY_SHARD)
+            .docs("7.0.0", "Stops a slow function that has written nothing."),
+        Command::new("function|list", AtLeast(2), Session(list))
+            .flags(&[NoScript])
+            .tips(&["nondeterministic_output_order"])
+            .syntax("[LIBRARYNAME library-name-pattern] [WITHCODE]")
+            .docs("7.0.0", "Describes libraries and their functions."),
+        Command::new("function|load", AtLeast(3), Exclusive(load))
+            .flags(&[Write, DenyOom, NoScript])
+            .tips(EVERY_SHARD)
+            .syntax("[REPLACE] function-code")
+            .docs("7.0.0", "Adds a library, by running the code that registers its functions."),
+        Command::new("function|stats", Exactly(2), Session(stats))
+            .flags(&[NoScript, AllowBusy])
+            .tips(&[
+                "nondeterministic_output",
+                "request_policy:all_shards",
+                "response_policy:special",
+            ])
+            .docs("7.0.0", "Names the function that holds up the server, and counts the others."),
+    ],
+};
+
+fn fcall(call: &mut Call, args: &Args) -> Result<Plan> {
+    let launch = Launch::find(call.server, Lookup::Function, args.bytes(1))?;
+    args.int(KEY_COUNT).map_err(|_| BAD_KEY_COUNT)?;
+    launch.plan(call, args, keys_of(args)?)
+}
+
+/// The server as a library sees it while it loads.
+struct Loading {
+    since: Instant,
+}
+
+impl Loader for Loading {
+    fn carry_on(&mut self) -> Result {
+        if self.since.elapsed() < LOAD_TIME_LIMIT { Ok(()) } else { Err(TOO_SLOW) }
+    }
+
+    fn log(&mut self, level: LogLevel, message: &[u8]) {
+        log(level, message);
+    }
+}
+
+fn load(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    let (catalog, last) = (&call.server.scripts, args.len() - 1);
+    if let Some(index) = (2..last).find(|&index| !args.is(index, "replace")) {
+        return Err(CommandError::quoting(&[b"ERR Unknown option given: ", args.bytes(index)]));
+    }
+    let (source, may_replace) = (args.bytes(last), last > 2);
+    let name = Library::name_in(source)?;
+    if !may_replace && catalog.has_library(&name) {
+        return Err(CommandError::formatted(format_args!("ERR Library '{name}' already exists")));
+    }
+    let load = |home: &mut _| Library::load(source, home, &mut Loading { since: Instant::now() });
+    catalog.add_library(catalog.with_home(load)?)?;
+    reply.bulk(name);
+    Ok(())
+}
+
+fn delete(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    if !call.server.scripts.delete_library(&String::from_utf8_lossy(args.bytes(2))) {
+        return Err(NO_LIBRARY);
+    }
+    reply.ok();
+    Ok(())
+}
+
+fn flush(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    if args.len() > 3 {
+        return Err(CommandError::misused_subcommand("FUNCTION", args.bytes(1)));
+    }
+    if !has_flush_mode(args) {
+        return Err(UNKNOWN_MODE);
+    }
+    call.server.scripts.flush_libraries();
+    reply.ok();
+    Ok(())
+}
+
+fn kill(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
+    call.server.slow_scripts.kill(ScriptKind::Function).map(|()| reply.ok())
+}
+
+fn list(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
+    let (mut with_code, mut pattern) = (false, None);
+    let mut options = args.from(2);
+    while let Some(option) = options.next() {
+        if !with_code && option.eq_ignore_ascii_case(b"withcode") {
+            with_code = true;
+        } else if pattern.is_none() && option.eq_ignore_ascii_case(b"libraryname") {
+            pattern = Some(options.next().ok_or(NO_PATTERN)?);
+        } else {
+            return Err(CommandError::quoting(&[b"ERR Unknown argument ", option]));
+        }
+    }
+    let mut libraries = call.server.scripts.libraries();
+    let pattern = pattern.unwrap_or(b"*");
+    libraries.retain(|library| glob::matches_ignoring_case(pattern, library.name.as_bytes()));
+    reply.array(libraries.len());
+    for Library { name, source, functions } in libraries.iter().map(|library| &**library) {
+        reply.map(3 + usize::from(with_code));
+        ["library_name", name, "engine", ENGINE, "functions"].iter().for_each(|it| reply.bulk(it));
+        reply.array(functions.len());
+        functions.iter().for_each(|function| describe(function, reply));
+        if with_code {
+            reply.bulk("library_code");
+            reply.bulk(source);
+        }
+    }
+    Ok(())
+}
+
+fn describe(function: &Program, reply: &mut Reply) {
+    reply.map(3);
+    ["name", &function.name, "description"].iter().for_each(|word| reply.bulk(word));
+    reply.bulk_or_null(function.description.as_ref());
+    reply.bulk("flags");
+    let flags = function.flags.unwrap_or_default();
+    reply.set(flags.names().count());
+    flags.names().for_each(|name| reply.status(name));
+}
+
+fn stats(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
+    let (slow_scripts, census) = (&call.server.slow_scripts, call.server.scripts.census());
+    reply.map(2);
+    reply.bulk("running_script");
+    match slow_scripts.first() {
+        None => reply.null(),
+        Some(slow) if slow.kind == ScriptKind::Script => return Err(slow_scripts.busy_error()),
+        Some(slow) => {
+            reply.map(3);
+            [&b"name"[..], &slow.request[1], b"command"].iter().for_each(|word| reply.bulk(word));
+            reply.bulks(&slow.request);
+            reply.bulk("duration_ms");
+            reply.count(slow.since.elapsed().as_millis() as usize);
+        }
+    }
+    reply.bulk("engines");
+    reply.map(1);
+    reply.bulk(ENGINE);
+    reply.map(2);
+    for (name, count) in
+        [("libraries_count", census.libraries), ("functions_count", census.functions)]
+    {
+        reply.bulk(name);
+        reply.count(count);
+    }
+    Ok(())
+}

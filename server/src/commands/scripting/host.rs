@@ -1,0 +1,206 @@
+//! The server as a running script sees it: which commands it may call, and how they run.
+//!
+//! Invariant: a script that was lent only the shards of its keys touches no other key. That was proven
+//! when it was routed, and is checked here again, because a mistake would put a key on the wrong shard.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ahash::AHashSet;
+use tutti_core::command::Run;
+use tutti_core::script::{Flags, Host, LogLevel};
+
+use super::super::prelude::*;
+use super::super::{Action, Spec, process};
+use super::{Launch, is_read_only};
+use crate::client;
+use crate::server::since_epoch;
+use crate::slow_scripts::Watchdog;
+
+/// Comparing a key with this many others is quicker than hashing it.
+const FEW_KEYS: usize = 8;
+
+const UNKNOWN_COMMAND: CommandError =
+    CommandError::Fixed("ERR Unknown Redis command called from script");
+const WRONG_ARITY: CommandError =
+    CommandError::Fixed("ERR Wrong number of args calling Redis command from script");
+const NOT_ALLOWED: CommandError =
+    CommandError::Fixed("ERR This Redis command is not allowed from script");
+const READ_ONLY: CommandError =
+    CommandError::Fixed("ERR Write commands are not allowed from read-only scripts.");
+const OUT_OF_REACH: CommandError =
+    CommandError::Fixed("ERR The script reached beyond the keys that it was found to keep to");
+const KILLED: CommandError = CommandError::Fixed("ERR Script killed by user with SCRIPT KILL...");
+const UNKNOWN_TO_CHECK: CommandError =
+    CommandError::Fixed("ERR Invalid command passed to redis.acl_check_cmd()");
+const WRONG_ARITY_TO_CHECK: CommandError =
+    CommandError::Fixed("ERR Wrong number of args for redis.acl_check_cmd()");
+
+pub struct ScriptHost<'a, 'k> {
+    launch: &'a Launch,
+    db: &'a mut Keyspace<'k>,
+    /// The command that started the script, and where its keys are.
+    request: Args<'a>,
+    keys: Range<usize>,
+    key_set: OnceCell<AHashSet<&'a [u8]>>,
+    may_write: bool,
+    /// What `TIME` said first. The clock stands still for a script.
+    time: Option<Duration>,
+    watchdog: Watchdog,
+}
+
+impl<'a, 'k> ScriptHost<'a, 'k> {
+    pub(super) fn new(
+        launch: &'a Launch,
+        db: &'a mut Keyspace<'k>,
+        request: &Args<'a>,
+        keys: Range<usize>,
+    ) -> Self {
+        let program = &launch.entry.program;
+        let declares_no_writes = program.flags.unwrap_or_default().contains(Flags::NO_WRITES);
+        Self {
+            launch,
+            db,
+            request: *request,
+            keys,
+            key_set: OnceCell::new(),
+            may_write: !declares_no_writes && !is_read_only(request.bytes(0)),
+            time: None,
+            watchdog: Watchdog::new(launch.server, program.kind),
+        }
+    }
+
+    #[inline]
+    fn run(&mut self, args: &Args, reply: &mut Reply) -> Result {
+        let (spec, action) = self.resolve(args, WRONG_ARITY, UNKNOWN_COMMAND)?;
+        if spec.has(NoScript) && !self.is_staging(args) {
+            return Err(NOT_ALLOWED);
+        }
+        let Action::Data(run) = action else {
+            return self.run_on_server(spec, action, args, reply);
+        };
+        if !self.may_write && (spec.has(Write) || has_side_effects(spec)) {
+            return Err(READ_ONLY);
+        }
+        if self.launch.caller.is_none() && !self.keeps_to_keys(spec, run, args) {
+            return Err(OUT_OF_REACH);
+        }
+        if spec.has(Write) && !self.watchdog.may_write() {
+            return Err(KILLED);
+        }
+        self.db.run(&spec.meta, run, args, reply)
+    }
+
+    #[inline]
+    fn resolve(
+        &self,
+        args: &Args,
+        wrong_arity: CommandError,
+        unknown: CommandError,
+    ) -> Result<(&'static Spec, Action)> {
+        self.launch.server.registry.resolve(args).map_err(|error| match error {
+            CommandError::WrongArity(_) => wrong_arity,
+            _ => unknown,
+        })
+    }
+
+    /// Whether it is one of the `DEBUG` commands that a test suite can let scripts call.
+    fn is_staging(&self, args: &Args) -> bool {
+        self.launch.server.scripts.allows_debug.load(Relaxed)
+            && args.is(0, "debug")
+            && (args.is(1, "protocol") || args.is(1, "sleep"))
+    }
+
+    #[inline]
+    fn keeps_to_keys(&self, spec: &Spec, run: Run, args: &Args) -> bool {
+        let mut keeps = matches!(run, Run::Keyed(_) | Run::EachKey(..));
+        match spec.only_key {
+            Some(index) => keeps &= self.is_declared(args.bytes(index)),
+            None => spec.meta.for_each_key(args, |at, _| keeps &= self.is_declared(args.bytes(at))),
+        }
+        keeps
+    }
+
+    #[inline]
+    fn is_declared(&self, key: &[u8]) -> bool {
+        let declared = || self.keys.clone().map(|index| self.request.bytes(index));
+        declared().take(FEW_KEYS).any(|other| other == key)
+            || self.key_set.get_or_init(|| declared().collect()).contains(key)
+    }
+
+    /// Runs a command that is not the keyspace's, in a session that is the script's own.
+    fn run_on_server(
+        &mut self,
+        spec: &Spec,
+        how: Action,
+        args: &Args,
+        reply: &mut Reply,
+    ) -> Result {
+        if spec.meta.name == "time" {
+            process::reply_time(*self.time.get_or_insert_with(since_epoch), reply);
+            return Ok(());
+        }
+        let Launch { server, caller: Some(client), .. } = self.launch else {
+            return Err(OUT_OF_REACH);
+        };
+        let (rules, now, selected) = (&*server.rules(), self.db.now(), self.db.selected());
+        let session = &mut client::Session::new(now);
+        (session.db, session.protocol) = (selected, reply.protocol);
+        let call = &mut Call { server, rules, client, session, now };
+        match how {
+            Session(handler) => handler(call, args, reply)?,
+            // Those that scripts may call only look, and with every shard they see one moment.
+            Exclusive(handler) => handler(call, self.db, args, reply)?,
+            _ => return Err(NOT_ALLOWED),
+        }
+        self.db.select(call.session.db);
+        Ok(())
+    }
+}
+
+/// Whether a command that is no write must still reach replicas.
+fn has_side_effects(spec: &Spec) -> bool {
+    matches!(spec.meta.name, "publish" | "spublish" | "pfcount")
+}
+
+impl Host for ScriptHost<'_, '_> {
+    fn call(&mut self, args: &Args, reply: &mut Reply) {
+        let mark = reply.mark();
+        if let Err(error) = self.run(args, reply) {
+            self.db.fail(reply, mark, &error);
+        }
+    }
+
+    /// The only user may run everything.
+    fn permits(&mut self, args: &Args) -> Result<bool> {
+        self.resolve(args, WRONG_ARITY_TO_CHECK, UNKNOWN_TO_CHECK).map(|_| true)
+    }
+
+    fn carry_on(&mut self) -> Result {
+        if self.watchdog.check(&self.request) { Ok(()) } else { Err(KILLED) }
+    }
+
+    fn log(&mut self, level: LogLevel, message: &[u8]) {
+        log(level, message);
+    }
+
+    fn random_seed(&mut self) -> u32 {
+        self.db.rng().u32(..)
+    }
+
+    fn count_error(&mut self) {
+        self.db.any_shard().stats.error_replies += 1;
+    }
+}
+
+pub fn log(level: LogLevel, message: &[u8]) {
+    let message = String::from_utf8_lossy(message);
+    match level {
+        LogLevel::Debug => tracing::trace!("{message}"),
+        LogLevel::Verbose => tracing::debug!("{message}"),
+        LogLevel::Notice => tracing::info!("{message}"),
+        LogLevel::Warning => tracing::warn!("{message}"),
+    }
+}

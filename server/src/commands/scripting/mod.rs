@@ -1,0 +1,117 @@
+//! Scripts and functions: looking one up as its command is routed, and running it on the shards.
+//!
+//! Invariant: a program runs with every shard, unless it provably keeps to the keys that its command
+//! declares. Then it needs only their shards, and runs beside the programs of other shards.
+
+mod catalog;
+mod functions;
+mod host;
+mod scripts;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tutti_core::command::Access::{RO, RW, Read, Update};
+use tutti_core::command::{Arity, Flag, Keys};
+use tutti_core::script::{Flags, Interpreter, Program};
+
+pub use catalog::Catalog;
+use catalog::{Entry, Lookup};
+use host::ScriptHost;
+
+use super::Action;
+use super::prelude::*;
+use crate::batch::{Job, Plan};
+use crate::client::Client;
+use crate::server::Server;
+
+/// The index of the number of keys, in every command that runs a program.
+const KEY_COUNT: usize = 2;
+
+const EVERY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:all_succeeded"];
+const ANY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:one_succeeded"];
+
+const NEGATIVE_KEYS: CommandError = CommandError::Fixed("ERR Number of keys can't be negative");
+const MISSING_KEYS: CommandError =
+    CommandError::Fixed("ERR Number of keys can't be greater than number of args");
+const MAY_WRITE: CommandError =
+    CommandError::Fixed("ERR Can not execute a script with write flag using *_ro command.");
+
+pub const SCRIPTS: Family = scripts::FAMILY;
+pub const FUNCTIONS: Family = functions::FAMILY;
+
+thread_local! {
+    static INTERPRETER: RefCell<Interpreter> = RefCell::default();
+}
+
+/// Declares a command that runs a program. One whose name ends in `_ro` lets it only read.
+const fn runner(name: &'static str, plan: fn(&mut Call, &Args) -> Result<Plan>) -> Command<Action> {
+    const FLAGS: &[Flag] = &[ReadOnly, NoScript, Stale, SkipMonitor, NoMandatoryKeys];
+    const READS: &[Keys] = &[Keys::counted(KEY_COUNT, 1, &[RO, Read])];
+    const WRITES: &[Keys] = &[Keys::counted(KEY_COUNT, 1, &[RW, Read, Update])];
+    let command = Command::new(name, Arity::AtLeast(3), Action::Planned(plan));
+    if is_read_only(name.as_bytes()) {
+        command.flags(FLAGS).keys(READS)
+    } else {
+        command.flags(FLAGS.split_at(1).1).keys(WRITES)
+    }
+}
+
+const fn is_read_only(command: &[u8]) -> bool {
+    matches!(command, [.., b'_', _, _])
+}
+
+/// Where the keys are. The arguments of the program follow them.
+fn keys_of(args: &Args) -> Result<Range<usize>> {
+    let (count, first) = (args.int(KEY_COUNT)?, KEY_COUNT + 1);
+    match usize::try_from(count) {
+        Ok(count) if count <= args.len() - first => Ok(first..first + count),
+        Ok(_) => Err(MISSING_KEYS),
+        Err(_) => Err(NEGATIVE_KEYS),
+    }
+}
+
+/// A program that is ready to run.
+struct Launch {
+    server: &'static Server,
+    entry: Arc<Entry>,
+    /// Given to a program that has every shard, which lets it call the server's own commands.
+    caller: Option<Arc<Client>>,
+}
+
+impl Launch {
+    fn plan(self: Arc<Self>, call: &Call, args: &Args, _: Range<usize>) -> Result<Plan> {
+        let Self { server, entry, .. } = &*self;
+        let Program { flags, .. } = *entry.program;
+        if is_read_only(args.bytes(0)) && flags.is_some_and(|set| !set.contains(Flags::NO_WRITES)) {
+            return Err(MAY_WRITE);
+        }
+        let launch = Self { server, entry: entry.clone(), caller: Some(call.client.clone()) };
+        Ok(Plan { job: Arc::new(launch), reaches_everywhere: true })
+    }
+}
+
+impl Job for Launch {
+    fn run(&self, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+        let (program, keys, selected) = (&self.entry.program, keys_of(args)?, db.selected());
+        db.is_scripted = true;
+        let mut host = ScriptHost::new(self, db, args, keys.clone());
+        let run = |interpreter: &mut Interpreter| {
+            interpreter.run(program, args, keys, &mut host, reply);
+        };
+        match program.is_portable() {
+            true => INTERPRETER.with_borrow_mut(run),
+            false => self.server.scripts.with_home(run),
+        }
+        drop(host);
+        db.is_scripted = false;
+        db.select(selected);
+        Ok(())
+    }
+}
+
+/// Whether the arguments from index 2 on are at most a `SYNC` or an `ASYNC`. Both free memory as they go.
+fn has_flush_mode(args: &Args) -> bool {
+    args.len() == 2 || (args.len() == 3 && (args.is(2, "sync") || args.is(2, "async")))
+}
