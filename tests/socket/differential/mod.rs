@@ -24,6 +24,7 @@ mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
+mod scripts;
 mod sets;
 mod sort;
 mod streams;
@@ -39,6 +40,7 @@ const FAMILIES: &[&Family] = &[
     &hyperloglog::FAMILY,
     &keys::FAMILY,
     &lists::FAMILY,
+    &scripts::FAMILY,
     &sets::FAMILY,
     &sort::FAMILY,
     &streams::FAMILY,
