@@ -5,9 +5,7 @@
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// - `cache_oblivious` would pad each slab page with one more page of memory.
-/// - Huge pages spare random lookups most of a TLB miss. Their cost to a fork does not apply.
 /// - Freed memory goes back to the system within a second or so.
 // SAFETY: jemalloc declares this symbol weak, as a pointer to a C string, for programs to define.
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static OPTIONS: &u8 =
-    &c"cache_oblivious:false,thp:always,dirty_decay_ms:1000".to_bytes_with_nul()[0];
+static OPTIONS: &u8 = &c"cache_oblivious:false,dirty_decay_ms:1000".to_bytes_with_nul()[0];

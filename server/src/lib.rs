@@ -9,6 +9,7 @@ mod driver;
 pub mod engine;
 mod listen;
 mod process;
+mod reclaimer;
 mod router;
 mod rules;
 mod server;

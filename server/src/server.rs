@@ -1,12 +1,12 @@
 //! What all workers share.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use dashmap::DashMap;
 use tutti_core::Millis;
-use tutti_core::keyspace::{Garbage, Served, Shard};
+use tutti_core::keyspace::{Served, Shard};
 use tutti_core::pubsub::Notices;
 use tutti_core::resp::Rope;
 use tutti_core::store::KeyHasher;
@@ -19,6 +19,7 @@ use crate::config::{Config, IoDriver};
 use crate::driver::Waker;
 use crate::engine::Engine;
 use crate::process;
+use crate::reclaimer::Reclaimer;
 use crate::rules::Rules;
 use crate::slow_scripts::SlowScripts;
 
@@ -71,27 +72,6 @@ pub struct WorkerStats {
 pub struct ConnectionStats {
     pub accepted: AtomicU64,
     pub rejected: AtomicU64,
-}
-
-/// Hands what is slow to free to a thread that nobody waits for.
-pub struct Reclaimer(mpsc::Sender<Vec<Garbage>>);
-
-impl Reclaimer {
-    pub fn start() -> std::io::Result<Self> {
-        let (sender, receiver) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("reclaimer".into())
-            .spawn(move || receiver.into_iter().for_each(drop))?;
-        Ok(Self(sender))
-    }
-
-    #[inline]
-    pub fn take_from(&self, shard: &mut Shard) {
-        let garbage = shard.take_garbage();
-        if !garbage.is_empty() {
-            self.0.send(garbage).expect("the reclaimer runs as long as the process");
-        }
-    }
 }
 
 pub struct Server {

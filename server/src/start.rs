@@ -42,9 +42,6 @@ pub fn serve(mut config: Config) -> Result<Infallible, Error> {
 
 fn start(config: Config) -> Result<(&'static Server, Signals), Error> {
     let signals = Signals::catch()?;
-    // Here and not in its options, because a thread does not survive going into the background.
-    tikv_jemalloc_ctl::background_thread::write(true)
-        .map_err(|error| io::Error::other(error.to_string()))?;
     let wakers =
         (0..config.shards).map(|_| Waker::new().map(Arc::new)).collect::<io::Result<Vec<_>>>()?;
     let (io_driver, starters) =

@@ -105,6 +105,19 @@ impl Entry<'_> {
     /// Replaces the whole value, whatever kind it was, or creates the key.
     #[inline(always)]
     pub fn put<'c>(&mut self, content: impl Into<Content<'c>>, ttl: Ttl) {
+        let content = content.into();
+        if let (Some(found), Content::Bytes(bytes), Ttl::Keep | Ttl::Clear) =
+            (self.found, &content, ttl)
+            && self.shard.stores[self.db].overwrite(found, self.kind, bytes, ttl == Ttl::Keep)
+        {
+            self.changed = true;
+            return;
+        }
+        self.put_anew(content, ttl);
+    }
+
+    #[inline(never)]
+    fn put_anew(&mut self, content: Content, ttl: Ttl) {
         let old = self.value();
         let deadline = match ttl {
             Ttl::Keep => old.and_then(|old| old.deadline()),
@@ -112,7 +125,7 @@ impl Entry<'_> {
             Ttl::At(deadline) => Some(deadline),
         };
         let usage = old.map_or(self.fresh_usage, |old| old.usage());
-        self.store_value(Attributes::new(self.kind, usage, deadline), content.into());
+        self.store_value(Attributes::new(self.kind, usage, deadline), content);
     }
 
     /// Stores a value that was taken or duplicated from another key.
@@ -207,7 +220,7 @@ impl Entry<'_> {
 }
 
 impl Drop for Entry<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.then(self.event);
         if self.kind != Kind::String

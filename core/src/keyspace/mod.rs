@@ -29,7 +29,7 @@ use crate::pubsub::Notices;
 use crate::settings::Settings;
 use crate::slot::shard_of;
 use crate::store::{Content, Found, KeyHasher, Kind, Position, Value};
-use crate::{Millis, Result};
+use crate::{CommandError, Millis, Result};
 
 /// The shards that are lent to a command: one on its own, or a place for each with those that are held.
 pub type Lent = [Option<Box<Shard>>];
@@ -151,9 +151,13 @@ impl<'a> Keyspace<'a> {
     /// Holds a key for writing. It must be of this kind if it exists.
     #[inline(always)]
     pub fn edit<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Result<Entry<'e>> {
-        let entry = self.overwrite(key, kind, event);
-        entry.value().map(|value| value.of_kind(kind)).transpose()?;
-        Ok(entry)
+        let (db, fresh_usage) = (self.db, self.clock.fresh);
+        let (shard, notices, found) = self.look_up(key, self.touch);
+        // Before the entry exists, so that it is built in place.
+        if found.is_some_and(|found| !shard.stores[db].is(found, kind)) {
+            return Err(CommandError::WrongType);
+        }
+        Ok(Entry { shard, notices, db, key, found, kind, fresh_usage, event, changed: false })
     }
 
     /// Holds a key of any kind, to put a value of this kind there.

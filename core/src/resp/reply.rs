@@ -52,8 +52,14 @@ impl Reply {
     pub fn int(&mut self, number: i64) {
         match usize::try_from(number) {
             Ok(count) => self.count(count),
-            Err(_) => self.line(b':', itoa::Buffer::new().format(number).as_bytes()),
+            Err(_) => self.printed_int(itoa::Buffer::new().format(number).as_bytes()),
         }
+    }
+
+    /// An integer that is text already.
+    #[inline]
+    pub fn printed_int(&mut self, digits: &[u8]) {
+        self.numeric_line(b':', digits);
     }
 
     /// An integer reply that is a length or a tally.
@@ -218,8 +224,13 @@ impl Reply {
     }
 
     fn long_header(&mut self, marker: u8, number: usize) {
+        self.numeric_line(marker, itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    #[inline(always)]
+    fn numeric_line(&mut self, marker: u8, digits: &[u8]) {
         self.encoded(&[marker]);
-        self.encoded(itoa::Buffer::new().format(number).as_bytes());
+        self.encoded(digits);
         self.encoded(b"\r\n");
     }
 }

@@ -185,6 +185,11 @@ impl Store {
     }
 
     #[inline(always)]
+    pub fn is(&self, found: Found, kind: Kind) -> bool {
+        Header::read(self.slabs.at(found.address)).is(kind)
+    }
+
+    #[inline(always)]
     pub fn value_at(&self, address: Address) -> Value<'_> {
         let record = self.slabs.at(address);
         let header = Header::read(record);
@@ -195,7 +200,7 @@ impl Store {
 
     #[inline]
     pub fn set_usage(&mut self, found: Found, usage: u32) {
-        self.slabs.at_mut(found.address)[1..4].copy_from_slice(&usage.to_le_bytes()[..3]);
+        Header::write_usage(self.slabs.at_mut(found.address), usage);
     }
 
     /// Adds a key that does not exist.
@@ -209,8 +214,27 @@ impl Store {
         Found::at(address)
     }
 
-    /// Gives a key a new value, and returns the old one if that was external.
+    /// Overwrites a value that lives in its record with bytes of the same length, if that is all it takes.
     #[inline(always)]
+    pub fn overwrite(
+        &mut self,
+        found: Found,
+        kind: Kind,
+        bytes: &[u8],
+        keeps_deadline: bool,
+    ) -> bool {
+        let record = self.slabs.at_mut(found.address);
+        let header = Header::read(record);
+        let kept = if keeps_deadline { HAS_DEADLINE } else { 0 };
+        let fits = header.flags & !kept == kind as u8 && header.value_len == bytes.len();
+        if fits {
+            record[header.value()].copy_from_slice(bytes);
+        }
+        fits
+    }
+
+    /// Gives a key a new value, and returns the old one if that was external.
+    #[inline]
     pub fn replace(
         &mut self,
         found: &mut Found,

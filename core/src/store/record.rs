@@ -53,6 +53,13 @@ impl Header {
         record[..HEADER_BYTES].copy_from_slice(&word.to_le_bytes());
     }
 
+    /// Writes the whole word, because reading it right after a narrower write would stall.
+    #[inline(always)]
+    pub fn write_usage(record: &mut [u8], usage: u32) {
+        let word = record.first_chunk_mut().expect("a cell holds a header");
+        *word = (u64::from_le_bytes(*word) & !0xffff_ff00 | u64::from(usage) << 8).to_le_bytes();
+    }
+
     #[inline(always)]
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0

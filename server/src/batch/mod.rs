@@ -94,6 +94,12 @@ impl Batch {
         self.steps
     }
 
+    /// How much its lanes wrote, leaving out shared strings.
+    pub fn reply_bytes(&mut self) -> usize {
+        let lanes = self.parts.iter().copied().chain([self.joint_lane()]);
+        lanes.map(|lane| self.lanes[lane].output().reply.mark()).sum()
+    }
+
     /// Starts routing another connection's commands.
     pub fn begin(&mut self, recipient: Recipient) {
         self.plan.push(Stitch::For(recipient));

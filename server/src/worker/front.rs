@@ -30,6 +30,8 @@ const MAX_IN_FLIGHT: usize = 2;
 /// A batch takes no further connection past these sizes, which keeps it within the CPU's cache.
 const BATCH_STEPS_PER_SHARD: usize = 1024;
 const BATCH_BYTES: usize = 1 << 20;
+/// Nor past the steps whose replies are likely to take this much, going by the batch before it.
+const BATCH_REPLY_BYTES: usize = 128 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sweep {
@@ -62,6 +64,7 @@ pub struct Front {
     #[expect(clippy::vec_box, reason = "the engine passes batches on in their boxes")]
     spare_batches: Vec<Box<Batch>>,
     in_flight: usize,
+    reply_bytes_per_step: usize,
     awaits_permit: bool,
     pub duties: VecDeque<Duty>,
     pub errands: Vec<Errand>,
@@ -86,6 +89,7 @@ impl Front {
             rules: server.rules(),
             spare_batches: Vec::new(),
             in_flight: 0,
+            reply_bytes_per_step: 1,
             awaits_permit: false,
             duties: VecDeque::new(),
             errands: Vec::new(),
@@ -158,6 +162,7 @@ impl Front {
             connections: &mut self.connections,
             audience: &mut self.audience,
         });
+        self.reply_bytes_per_step = batch.reply_bytes() / batch.steps().max(1) + 1;
         if let Some(is_behind) = batch.is_sweep_behind() {
             self.sweep = if is_behind { Sweep::Due } else { Sweep::Resting };
         }
@@ -279,10 +284,12 @@ impl Front {
     /// Gives each ready connection one share. It goes to the back of the queue if it has more.
     fn take_shares(&mut self, batch: &mut Batch, pace: Pace) {
         let (server, now) = (self.server, self.connections.now);
-        let max_steps = BATCH_STEPS_PER_SHARD * server.workers.len();
+        let max_steps = BATCH_STEPS_PER_SHARD.min(BATCH_REPLY_BYTES / self.reply_bytes_per_step)
+            * server.workers.len();
+        let housekeeping = batch.steps();
         let (mut requests, mut commands) = (std::mem::take(&mut batch.requests), 0);
         for _ in 0..self.connections.ready.len() {
-            if batch.steps() >= max_steps || requests.size() >= BATCH_BYTES {
+            if batch.steps() > housekeeping + max_steps || requests.size() >= BATCH_BYTES {
                 break;
             }
             let recipient = self.connections.ready.pop_front().expect("they were counted");

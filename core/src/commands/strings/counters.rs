@@ -29,7 +29,8 @@ pub(super) const fn counter(name: &'static str, arity: Arity, handler: Handler) 
 
 #[inline(always)]
 pub(super) fn stored_int(entry: &Entry) -> Result<i64> {
-    match entry.value().map_or(Some(0), |value| parse_int(value.bytes())) {
+    let Some(value) = entry.value() else { return Ok(0) };
+    match parse_int(value.bytes()) {
         Some(number) => Ok(number),
         None => Err(CommandError::NotAnInteger),
     }
@@ -61,8 +62,10 @@ fn add(db: &mut Keyspace, key: &[u8], step: i64, reply: &mut Reply) -> Result {
     let Some(new) = stored_int(&entry)?.checked_add(step) else {
         return Err(CommandError::Overflow);
     };
-    entry.put(itoa::Buffer::new().format(new).as_bytes(), Ttl::Keep);
-    reply.int(new);
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(new).as_bytes();
+    entry.put(digits, Ttl::Keep);
+    reply.printed_int(digits);
     Ok(())
 }
 
