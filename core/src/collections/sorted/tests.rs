@@ -148,7 +148,7 @@ fn names_are_bisected_whether_or_not_the_scores_are_equal() {
         (0..equalized).for_each(|number| tree.upsert(&number.to_be_bytes(), |_| Some(250.0)));
         for number in 0..=500u32 {
             let below =
-                SortedSet::Large(&tree).count_names_below(|name| name < &number.to_be_bytes());
+                SortedSet::Large(&tree).count_names_below(|name| name < &number.to_be_bytes()[..]);
             assert_eq!(below, number as usize);
         }
     }
