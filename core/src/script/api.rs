@@ -77,7 +77,7 @@ fn push_outcome(stack: Stack, run: &mut Run) -> bool {
     if run.is_stopped() {
         run.check(stack);
     }
-    let Buffers { request, reply, joined } = &mut *run.buffers;
+    let Buffers { request, reply, joined, .. } = &mut *run.buffers;
     let args = match read_request(stack, request) {
         Ok(read) => request.args(read),
         Err(message) => {

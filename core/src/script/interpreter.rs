@@ -11,6 +11,7 @@ use mlua::state::{GcIncParams, GcMode};
 use mlua::{Function, Lua, RegistryKey, StdLib};
 
 use super::conversion::{COUNTED, pop_reply, raise_error, until_nul};
+use super::libraries::JsonSettings;
 use super::program::bare_state;
 use super::random::Generator;
 use super::sandbox::Sandbox;
@@ -61,6 +62,8 @@ pub(super) struct Buffers {
     pub reply: Reply,
     /// Bytes that had to be put together.
     pub joined: Vec<u8>,
+    /// What a library is encoding or unescaping.
+    pub scratch: Vec<u8>,
 }
 
 /// What a program is called with: the arguments from the first key on.
@@ -76,6 +79,7 @@ pub(super) struct Run<'a> {
     pub buffers: &'a mut Buffers,
     pub reply: &'a mut Reply,
     pub generator: Option<Generator>,
+    pub json_settings: JsonSettings,
     pub has_used_collector: bool,
     /// None while a library loads.
     input: Option<Input<'a>>,
@@ -207,6 +211,7 @@ impl Machine {
             buffers: &mut self.buffers,
             reply,
             generator: None,
+            json_settings: JsonSettings::default(),
             has_used_collector: false,
             input,
             stop: None,
@@ -214,7 +219,9 @@ impl Machine {
         };
         let has_returned = self.main.call(&mut run, [&self.on_error, &self.enter, function]);
         let Run { has_used_collector, stop, mut failure, .. } = run;
-        let Buffers { request, reply, joined } = &mut self.buffers;
+        let Buffers { request, reply, joined, scratch } = &mut self.buffers;
+        scratch.clear();
+        scratch.shrink_to(KEPT_BUFFER_BYTES);
         request.clear(KEPT_BUFFER_BYTES);
         reply.rope.clear(KEPT_BUFFER_BYTES);
         (reply.protocol, *joined) = (Protocol::Resp2, Vec::new());

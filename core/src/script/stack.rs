@@ -260,6 +260,46 @@ impl Stack {
         lua!(self, luaL_checkinteger, index) as c_int
     }
 
+    pub fn optional_int(self, index: Index) -> Option<c_int> {
+        (self.type_of(index) != Type::Nil).then(|| self.int_argument(index))
+    }
+
+    #[inline]
+    pub fn number_argument(self, index: Index) -> f64 {
+        lua!(self, luaL_checknumber, index)
+    }
+
+    #[inline]
+    pub fn bytes_argument<'a>(self, index: Index) -> &'a [u8] {
+        lua!(self, luaL_checklstring, index, ptr::null_mut());
+        self.bytes(index).unwrap_or_default()
+    }
+
+    pub fn type_name(self, index: Index) -> &'static str {
+        let name = lua!(self, luaL_typename, index);
+        // SAFETY: the names of types are C constants.
+        unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default()
+    }
+
+    /// Whether it is `cjson.null`, the only light userdata that scripts see.
+    pub fn is_null(self, index: Index) -> bool {
+        lua!(self, lua_type, index) == ffi::LUA_TLIGHTUSERDATA
+    }
+
+    pub fn push_null(self) {
+        lua!(self, lua_pushlightuserdata, ptr::null_mut());
+    }
+
+    /// Replaces so many values with a function that has them as its upvalues.
+    pub fn push_native(self, body: impl Fn(Stack) -> Results + Copy, upvalues: c_int) {
+        lua!(self, lua_pushcclosure, c_function(body), upvalues);
+    }
+
+    /// Pops a table, and makes it the metatable of another.
+    pub fn set_metatable(self, table: Index) {
+        lua!(self, lua_setmetatable, table);
+    }
+
     pub fn expect_table(self, index: Index) {
         lua!(self, luaL_checktype, index, ffi::LUA_TTABLE);
     }
@@ -381,6 +421,14 @@ impl Stack {
             self.concatenate(2);
         }
         self.raise()
+    }
+
+    /// As [`Self::raise_bad_argument`], with a reason that has to be put together.
+    pub fn raise_bad_argument_of(self, index: Index, pieces: &[&[u8]]) -> ! {
+        pieces.iter().chain([&&b"\0"[..]]).for_each(|piece| self.push_bytes(piece));
+        self.concatenate(pieces.len() as c_int + 1);
+        let why = CStr::from_bytes_until_nul(self.bytes(-1).unwrap_or_default());
+        self.raise_bad_argument(index, why.unwrap_or_default())
     }
 
     pub fn raise_bad_argument(self, index: Index, why: &CStr) -> ! {
