@@ -147,11 +147,11 @@ impl Watchdog {
             if threshold == 0 || elapsed < Duration::from_millis(threshold) {
                 return true;
             }
+            change_pace(server, |_| slow.is_busy.store(true, Ordering::Relaxed));
             tracing::warn!(
                 "A script has run for {} ms: other clients get BUSY until it ends",
                 elapsed.as_millis()
             );
-            change_pace(server, |_| slow.is_busy.store(true, Ordering::Relaxed));
         }
         crate::worker::turn_while_busy();
         !slow.must_stop.load(Ordering::Acquire)

@@ -13,6 +13,7 @@ mod lifecycle;
 mod limits;
 mod protocol;
 mod scanning;
+mod scripting;
 mod seccomp;
 #[cfg(feature = "reference")]
 mod stock_tools;

@@ -14,7 +14,7 @@ use super::conversion::{COUNTED, pop_reply, raise_error, until_nul};
 use super::libraries::JsonSettings;
 use super::program::bare_state;
 use super::random::Generator;
-use super::sandbox::Sandbox;
+use super::sandbox::{INPUT_NAMES, Sandbox};
 use super::stack::{MainThread, Results, Stack, Type, native};
 use super::{Host, MEMORY_LIMIT_BYTES, Program, ScriptKind};
 use crate::CommandError;
@@ -109,12 +109,12 @@ impl Default for Interpreter {
 }
 
 impl Interpreter {
-    fn new(memory_limit_bytes: usize) -> mlua::Result<Self> {
+    pub(super) fn new(memory_limit_bytes: usize) -> mlua::Result<Self> {
         let libraries = StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS;
         let lua = bare_state(libraries, memory_limit_bytes);
         let to_string: Function = lua.globals().get("tostring")?;
         let sandbox = Sandbox::new(&lua)?;
-        let enter = native(&lua, enter, (&sandbox.globals, "KEYS", "ARGV"))?;
+        let enter = native(&lua, enter, (&sandbox.globals, INPUT_NAMES[0], INPUT_NAMES[1]))?;
         let mut machine = Machine {
             main: MainThread::of(&lua)?,
             enter: lua.create_registry_value(enter)?,
@@ -142,7 +142,9 @@ impl Interpreter {
             None => self.load(program).map(|()| &self.loaded[&address].1),
         };
         let outcome = match function {
-            Ok(function) => self.machine.execute(&self.lua, function, input, host, reply),
+            Ok(function) => {
+                self.machine.execute(&self.lua, &self.sandbox, function, input, host, reply)
+            }
             Err(_) => Err(Failure::default()),
         };
         if let Err(failure) = outcome {
@@ -164,7 +166,14 @@ impl Interpreter {
     ) -> Result<(), Failure> {
         let code = self.lua.create_registry_value(code).map_err(|_| Failure::default())?;
         self.sandbox.set_loading(true);
-        let outcome = self.machine.execute(&self.lua, &code, None, host, &mut Reply::default());
+        let outcome = self.machine.execute(
+            &self.lua,
+            &self.sandbox,
+            &code,
+            None,
+            host,
+            &mut Reply::default(),
+        );
         self.sandbox.set_loading(false);
         drop(code);
         self.lua.expire_registry_values();
@@ -201,6 +210,7 @@ impl Machine {
     fn execute(
         &mut self,
         lua: &Lua,
+        sandbox: &Sandbox,
         function: &RegistryKey,
         input: Option<Input>,
         host: &mut dyn Host,
@@ -229,6 +239,7 @@ impl Machine {
         let is_out_of_memory = !has_returned && failure.message.is_none();
         let has_garbage = self.main.used_kib() > 2 * self.live_kib + IDLE_GARBAGE_KIB;
         if has_used_collector || has_garbage || is_out_of_memory || stop.is_some() {
+            sandbox.drop_input();
             self.restore(lua);
         }
         if stop.is_some() {

@@ -18,6 +18,8 @@ pub mod reach;
 mod sandbox;
 mod shebang;
 mod stack;
+#[cfg(test)]
+mod tests;
 
 pub use interpreter::Interpreter;
 pub use library::{Library, Loader};

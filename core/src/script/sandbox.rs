@@ -13,6 +13,8 @@ use mlua::{Function, Lua, Table};
 use super::stack::{Results, Stack, Type, native};
 use super::{api, random};
 
+pub const INPUT_NAMES: [&str; 2] = ["KEYS", "ARGV"];
+
 /// Where a sealed table's metatable says so. A script can mark a table of its own, and only loses by it.
 const SEAL_MARK: i32 = 0x5ea1;
 const READ_ONLY: &[u8] = b"Attempt to modify a readonly table";
@@ -47,6 +49,11 @@ impl Sandbox {
         let metatable = sealed.metatable().expect("a sealed table has a metatable");
         lua.set_globals(sealed)?;
         Ok(Self { globals, loading_api, loading_globals, metatable })
+    }
+
+    /// Lets go of the last script's `KEYS` and `ARGV`, which the next one would replace.
+    pub fn drop_input(&self) {
+        INPUT_NAMES.into_iter().for_each(|name| _ = self.globals.raw_remove(name));
     }
 
     /// Shows the few globals that a library has while it loads, or the usual ones again.
