@@ -133,6 +133,7 @@ impl Keyspace<'_> {
     }
 
     pub fn swap_databases(&mut self, one: DbIndex, other: DbIndex) {
+        self.remove_lapsed_watched([one, other]);
         for shard in self.shards_mut() {
             if one != other {
                 let both = [one.index(), other.index()];

@@ -45,6 +45,22 @@ impl Keyspace<'_> {
         }
     }
 
+    /// Removes from both databases the lapsed keys that are watched in either. Otherwise swapping
+    /// them would pass for the arrival of a key.
+    pub(super) fn remove_lapsed_watched(&mut self, both: [DbIndex; 2]) {
+        let (selected, mut keys) = (self.db, Vec::new());
+        for shard in self.shards_mut() {
+            for db in both {
+                keys.extend(shard.versions.in_database(db.index()).map(|(key, _)| key.to_vec()));
+            }
+        }
+        for db in both {
+            self.select(db);
+            keys.iter().for_each(|key| _ = self.look_up(key, Touch::No));
+        }
+        self.db = selected;
+    }
+
     fn version(&mut self, watch: &Watch) -> &mut Version {
         self.select(watch.db);
         // A deadline that has passed is a change, whether or not the key was removed yet.
