@@ -2,6 +2,7 @@
 
 mod atomicity;
 mod blocking;
+mod busy;
 mod client;
 mod command_table;
 mod config;
@@ -11,11 +12,14 @@ mod harness;
 mod info;
 mod lifecycle;
 mod limits;
+mod linearizability;
 mod protocol;
+mod pubsub;
 mod scanning;
 mod scripting;
 mod seccomp;
 #[cfg(feature = "reference")]
 mod stock_tools;
+mod transactions;
 mod transcripts;
 mod workers;

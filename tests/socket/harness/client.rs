@@ -58,13 +58,18 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn send(&mut self, command: &[impl AsRef<[u8]>]) {
+        self.send_bytes(&encode(command));
+    }
+
+    #[track_caller]
     pub fn read(&mut self) -> Value {
         self.try_read().expect("the server replies").expect("the connection stays open")
     }
 
     #[track_caller]
     pub fn call(&mut self, command: &[impl AsRef<[u8]>]) -> Value {
-        self.send_bytes(&encode(command));
+        self.send(command);
         self.read()
     }
 
@@ -81,6 +86,15 @@ impl Client {
         let requests: Vec<_> = lines.into_iter().map(|line| encode_line(line.as_ref())).collect();
         self.send_bytes(&requests.concat());
         requests.iter().map(|_| self.read()).collect()
+    }
+
+    /// Pipelines the lines between `MULTI` and `EXEC`, and returns the last reply.
+    #[track_caller]
+    pub fn transaction(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Value {
+        let queued = lines.into_iter().map(Into::into).collect();
+        self.pipeline([vec!["MULTI".into()], queued, vec!["EXEC".to_owned()]].concat())
+            .pop()
+            .unwrap()
     }
 
     /// Whether a `PING` gets its `PONG`.

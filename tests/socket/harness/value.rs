@@ -84,6 +84,12 @@ impl Value {
     }
 
     #[track_caller]
+    pub fn int(&self) -> i64 {
+        let Self::Int(int) = self else { panic!("expected an integer, got {self}") };
+        *int
+    }
+
+    #[track_caller]
     pub fn items(&self) -> &[Value] {
         let Some((_, items)) = self.as_aggregate() else {
             panic!("expected an aggregate, got {self}")
