@@ -46,14 +46,18 @@ impl<'a> Lookahead<'a> {
     #[inline(never)]
     fn next_group(&mut self, db: &Keyspace) {
         let guesses = &mut self.guesses[self.done % (2 * GROUP)..][..GROUP];
+        let (mut records, mut count) = ([std::ptr::null(); GROUP], 0);
         for (hint, guess) in self.hints[self.done..].iter().zip(guesses) {
             let store = &db.shard(hint.place as usize).stores[hint.db.index()];
-            if let Some((position, record)) = store.guess(hint.hash) {
-                *guess = position;
-                prefetch(record);
-                // Even a small record often straddles two cache lines.
-                prefetch(record.wrapping_add(47));
+            if let Some(seen) = store.guess(hint.hash) {
+                (*guess, records[count]) = seen;
+                count += 1;
             }
+        }
+        for &record in &records[..count] {
+            prefetch(record);
+            // Even a small record often straddles two cache lines.
+            prefetch(record.wrapping_add(47));
         }
         self.done += GROUP;
         self.prefetch_buckets(db, self.done);

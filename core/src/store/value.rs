@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use super::record::{EDITED, Header};
 use crate::Millis;
+use crate::prefetch::prefetch_all;
 use crate::resp::{Args, Reply, SharedBytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -244,7 +245,14 @@ impl<'a> Value<'a> {
     pub fn reply(&self, reply: &mut Reply) {
         match self.external {
             Some(External::Bytes(bytes)) => reply.bulk_shared(bytes),
-            _ => reply.bulk(self.bytes()),
+            _ => {
+                let bytes = self.bytes();
+                // The lookahead loaded only its start, and a copy would wait for the rest line by line.
+                if bytes.len() > 256 {
+                    prefetch_all(bytes);
+                }
+                reply.bulk(bytes);
+            }
         }
     }
 

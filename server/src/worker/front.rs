@@ -31,7 +31,7 @@ const MAX_IN_FLIGHT: usize = 2;
 const BATCH_STEPS_PER_SHARD: usize = 1024;
 const BATCH_BYTES: usize = 1 << 20;
 /// Nor past the steps whose replies are likely to take this much, going by the batch before it.
-const BATCH_REPLY_BYTES: usize = 128 * 1024;
+const BATCH_REPLY_BYTES: usize = 384 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sweep {
