@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Client, Server, Value, wait_until};
+use crate::harness::{Client, Server, Value, assert_error, wait_until};
 
 /// Starts a server, a crowd of connections on all of its workers, and then one that runs `script`.
 fn with_endless_script(script: &[&str], test: impl Fn(&mut Server, &mut [Client], Client)) {
@@ -23,11 +23,6 @@ fn with_endless_script(script: &[&str], test: impl Fn(&mut Server, &mut [Client]
 fn cpu_ticks(server: &Server) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/stat", server.pid().as_raw_pid())).unwrap();
     status.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
-}
-
-#[track_caller]
-fn assert_error(reply: Value, start: &str) {
-    assert!(matches!(&reply, Value::Error(text) if text.starts_with(start.as_bytes())), "{reply}");
 }
 
 #[test]

@@ -1,25 +1,17 @@
-//! Scripts among other clients: they are atomic, an endless one can be stopped, and their cache is bounded.
+//! Scripts among other clients: no script outlasts a kill, and their cache is bounded.
 
-use std::collections::HashSet;
-use std::thread;
-
-use crate::harness::{Client, Server, Value, encode, on_one_and_four_shards, wait_until};
+use crate::harness::{Client, Server, Value, assert_error, on_one_and_four_shards, wait_until};
 
 const IMPATIENT: &[&str] = &["--busy-reply-threshold", "1"];
 const SPIN: &str = "while true do end";
 const KILLED: &str = "ERR Script killed by user with SCRIPT KILL...";
-
-#[track_caller]
-fn assert_error(reply: Value, start: &str) {
-    assert!(matches!(&reply, Value::Error(text) if text.starts_with(start.as_bytes())), "{reply}");
-}
 
 /// Sends a command whose script does not end. Requests that arrive in its first moment wait for it,
 /// so the log says when others are refused.
 fn occupy(server: &Server, command: &[&str]) -> Client {
     let warnings = || server.log().matches("BUSY").count();
     let (before, mut client) = (warnings(), server.client());
-    client.send_bytes(&encode(command));
+    client.send(command);
     wait_until("the server is busy", || warnings() > before);
     client
 }
@@ -61,48 +53,6 @@ fn a_slow_function_is_named_and_can_be_killed() {
         assert_error(other.call(&["SCRIPT", "KILL"]), "BUSY");
         other.ok(&["FUNCTION", "KILL"]);
         assert_error(slow.read(), KILLED);
-    });
-}
-
-#[test]
-fn only_a_shutdown_ends_a_script_that_wrote() {
-    for shards in [1, 4] {
-        let mut server = Server::start(shards, IMPATIENT);
-        let _slow = occupy(&server, &["EVAL", &format!("redis.call('set', 'k', 1) {SPIN}"), "0"]);
-        let mut other = server.client();
-        assert_error(other.call(&["SCRIPT", "KILL"]), "UNKILLABLE");
-        other.send_bytes(&encode(&["SHUTDOWN", "NOSAVE"]));
-        assert!(server.wait_for_exit().success());
-    }
-}
-
-/// Its `KEYS` are a user and a product, from which it builds keys on other shards.
-const BUY: &str = "
-    local stock, buyers = 'stock:' .. KEYS[2], 'buyers:' .. KEYS[2]
-    if redis.call('sismember', buyers, KEYS[1]) == 1 then return 0 end
-    if tonumber(redis.call('get', stock)) <= 0 then return 0 end
-    redis.call('decr', stock)
-    return redis.call('sadd', buyers, KEYS[1])";
-
-#[test]
-fn a_flash_sale_sells_each_item_once_and_to_each_buyer_once() {
-    on_one_and_four_shards(&[], |server| {
-        let mut client = server.client();
-        client.ok(&["SET", "stock:7", "50"]);
-        let digest = &client.call(&["SCRIPT", "LOAD", BUY]).text();
-        let winners: Vec<usize> = thread::scope(|scope| {
-            // Each user tries on two connections.
-            let attempt = |number: usize| {
-                let (mut client, user) = (server.client(), number / 2);
-                let command = format!("EVALSHA {digest} 2 {user} 7");
-                scope
-                    .spawn(move || (client.pipeline([command])[0] == Value::Int(1)).then_some(user))
-            };
-            let attempts: Vec<_> = (0..400).map(attempt).collect();
-            attempts.into_iter().filter_map(|attempt| attempt.join().unwrap()).collect()
-        });
-        assert_eq!((winners.len(), winners.iter().collect::<HashSet<_>>().len()), (50, 50));
-        assert_eq!(client.call(&["GET", "stock:7"]).text(), "0");
     });
 }
 

@@ -37,6 +37,11 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(eventually(condition), "gave up waiting until {what}");
 }
 
+#[track_caller]
+pub fn assert_error(reply: Value, start: &str) {
+    assert!(matches!(&reply, Value::Error(text) if text.starts_with(start.as_bytes())), "{reply}");
+}
+
 /// Runs `test` on a new server with one shard, then on one with four.
 pub fn on_one_and_four_shards(args: &[&str], test: impl Fn(&Server)) {
     for shards in [1, 4] {
