@@ -11,6 +11,7 @@ use mlua::{Function, Lua, MultiValue, Table, Value};
 
 use super::conversion::raise_error;
 use super::program::{Portable, compile};
+use super::reach::Reach;
 use super::stack::{Results, Stack, native};
 use super::{Flags, Host, Interpreter, LogLevel, Program, ScriptKind, shebang};
 use crate::CommandError::{self, Fixed};
@@ -79,8 +80,10 @@ impl Library {
         let chunk = compile(&home.lua, code, "@user_function", "ERR Error compiling function: ")?;
         let mut functions = Vec::new();
         for Registration { name, callback, description, flags } in register(chunk, home, loader)? {
-            let portable = (callback.info().num_upvalues == 0)
-                .then(|| Portable { bytecode: callback.dump(false) });
+            let portable = (callback.info().num_upvalues == 0).then(|| Portable {
+                bytecode: callback.dump(false),
+                reach: Reach::of_function(code, name.as_bytes()),
+            });
             // A native has no upvalues and no bytecode either.
             let portable = portable.filter(|portable| !portable.bytecode.is_empty());
             let (kind, flags) = (ScriptKind::Function, Some(flags));

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use mlua::chunk::ChunkMode;
 use mlua::{Function, Lua, LuaOptions, StdLib};
 
+use super::reach::Reach;
 use super::{MEMORY_LIMIT_BYTES, shebang};
 use crate::{CommandError, Result};
 
@@ -65,6 +66,7 @@ pub struct Program {
 
 pub(super) struct Portable {
     pub bytecode: Vec<u8>,
+    pub reach: Reach,
 }
 
 thread_local! {
@@ -84,7 +86,7 @@ impl Program {
             name: String::from_utf8_lossy(&digest(source)).into(),
             description: None,
             flags,
-            portable: Some(Portable { bytecode }),
+            portable: Some(Portable { bytecode, reach: Reach::of_script(code) }),
         })
     }
 
@@ -92,6 +94,11 @@ impl Program {
     /// loaded it, in one order with all its other calls.
     pub fn is_portable(&self) -> bool {
         self.portable.is_some()
+    }
+
+    /// None unless it is portable.
+    pub fn reach(&self) -> Option<&Reach> {
+        self.portable.as_ref().map(|portable| &portable.reach)
     }
 }
 

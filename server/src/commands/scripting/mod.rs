@@ -81,11 +81,16 @@ struct Launch {
 }
 
 impl Launch {
-    fn plan(self: Arc<Self>, call: &Call, args: &Args, _: Range<usize>) -> Result<Plan> {
+    fn plan(self: Arc<Self>, call: &Call, args: &Args, keys: Range<usize>) -> Result<Plan> {
         let Self { server, entry, .. } = &*self;
         let Program { flags, .. } = *entry.program;
         if is_read_only(args.bytes(0)) && flags.is_some_and(|set| !set.contains(Flags::NO_WRITES)) {
             return Err(MAY_WRITE);
+        }
+        let as_data = |action| if let Action::Data(run) = action { Some(run) } else { None };
+        let reach = entry.program.reach();
+        if reach.is_some_and(|it| it.keeps_to_keys(args, keys.len(), &server.registry, as_data)) {
+            return Ok(Plan { job: self, reaches_everywhere: false });
         }
         let launch = Self { server, entry: entry.clone(), caller: Some(call.client.clone()) };
         Ok(Plan { job: Arc::new(launch), reaches_everywhere: true })
