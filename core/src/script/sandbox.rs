@@ -11,7 +11,7 @@
 use mlua::{Function, Lua, Table};
 
 use super::stack::{Results, Stack, Type, native};
-use super::{api, random};
+use super::{api, libraries, random};
 
 pub const INPUT_NAMES: [&str; 2] = ["KEYS", "ARGV"];
 
@@ -35,6 +35,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Replaces the globals of `lua`.
     pub fn new(lua: &Lua) -> mlua::Result<Self> {
+        libraries::open(lua)?;
         wrap_library(lua)?;
         let natives = lua.create_table()?;
         natives.set("seal_mark", SEAL_MARK)?;
