@@ -2,7 +2,7 @@
 
 use rmp::{Marker, encode};
 
-use super::{Output, export, positions, raise, set_name_and_version};
+use super::{Output, export, has_room, positions, raise, set_name_and_version};
 use crate::script::stack::{Results, Stack, Type};
 
 /// Deeper tables are packed as nil, which is how a cycle ends.
@@ -21,7 +21,7 @@ pub fn open(stack: Stack) -> Results {
 }
 
 fn reserve(stack: Stack, slots: i32, place: &str) {
-    if !stack.reserve(slots) {
+    if !has_room(stack, slots) {
         raise(stack, format_args!("stack overflow ({place})"));
     }
 }
@@ -31,7 +31,7 @@ fn pack(stack: Stack) -> Results {
     if count == 0 {
         stack.raise_bad_argument(0, c"MessagePack pack needs input.");
     }
-    if !stack.reserve(3 * MAX_PACKED_DEPTH as i32 + 3) {
+    if !has_room(stack, 3 * MAX_PACKED_DEPTH as i32 + 3) {
         stack.raise_bad_argument(0, c"Too many arguments for MessagePack pack.");
     }
     Output::push(stack, |output| {

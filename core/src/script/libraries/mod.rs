@@ -49,6 +49,13 @@ fn set_name_and_version(stack: Stack, name: &str, version: &str) {
     set_field(stack, "_VERSION", || stack.push_bytes(version.as_bytes()));
 }
 
+/// Reserves slots on the stack, and beyond them enough to put an error's message together.
+#[inline]
+fn has_room(stack: Stack, slots: i32) -> bool {
+    const SLOTS_FOR_AN_ERROR: i32 = 4;
+    stack.reserve(slots + SLOTS_FOR_AN_ERROR)
+}
+
 /// Raises a formatted message, which starts with the caller's line.
 #[cold]
 fn raise(stack: Stack, message: std::fmt::Arguments) -> ! {

@@ -1,6 +1,6 @@
 //! `struct`: values as the fields of a C structure, with the sizes of a 64-bit machine.
 
-use super::{Output, export, raise};
+use super::{Output, export, has_room, raise};
 use crate::script::conversion::until_nul;
 use crate::script::stack::{Results, Stack};
 
@@ -208,7 +208,7 @@ fn unpack(stack: Stack) -> Results {
             None => stack.raise_bad_argument(2, c"data string too short"),
         };
         let mut bytes = take(field.size);
-        if !stack.reserve(2) {
+        if !has_room(stack, 2) {
             stack.raise_here(&[b"stack overflow (too many results)"]);
         }
         match field.kind {

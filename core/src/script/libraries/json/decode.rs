@@ -3,7 +3,7 @@
 use super::{ARRAY_MARK, Setting, Settings};
 use crate::float::parse_float;
 use crate::script::conversion::until_nul;
-use crate::script::libraries::{raise, set_field};
+use crate::script::libraries::{has_room, raise, set_field};
 use crate::script::stack::{Results, Stack};
 
 pub fn decode(stack: Stack, settings: Settings) -> Results {
@@ -87,7 +87,7 @@ impl Decoder<'_> {
     }
 
     fn push_table(&self, depth: i32) {
-        if depth > self.settings.get(Setting::DecodeDepth) || !self.stack.reserve(4) {
+        if depth > self.settings.get(Setting::DecodeDepth) || !has_room(self.stack, 4) {
             let at = self.next;
             raise(
                 self.stack,

@@ -1,7 +1,7 @@
 //! `cjson.encode`.
 
 use super::{ARRAY_MARK, Setting, Settings};
-use crate::script::libraries::{Output, positions, raise, short_text};
+use crate::script::libraries::{Output, has_room, positions, raise, short_text};
 use crate::script::stack::{Index, Results, Stack, Type};
 
 pub fn encode(stack: Stack, settings: Settings) -> Results {
@@ -36,7 +36,7 @@ impl Encoder<'_, '_, '_> {
 
     fn table(&mut self, depth: i32) {
         let stack = self.stack;
-        if depth > self.settings.get(Setting::EncodeDepth) || !stack.reserve(3) {
+        if depth > self.settings.get(Setting::EncodeDepth) || !has_room(stack, 3) {
             raise(stack, format_args!("Cannot serialise, excessive nesting ({depth})"));
         }
         if let Some(len) = self.marked_len().or_else(|| self.array_len()) {
