@@ -12,6 +12,7 @@ use mlua::{Function, Lua, Table};
 
 use super::stack::{Results, Stack, Type, native};
 use super::{api, libraries, random};
+use crate::number::parse_int;
 
 pub const INPUT_NAMES: [&str; 2] = ["KEYS", "ARGV"];
 
@@ -82,6 +83,7 @@ fn wrap_library(lua: &Lua) -> mlua::Result<()> {
     wrap(lua, &library("table")?, &["insert"], writing)?;
     wrap(lua, &base, &["next", "rawget"], reading)?;
     wrap(lua, &library("table")?, &["foreach"], reading)?;
+    wrap(lua, &base, &["tonumber"], tonumber)?;
     wrap(lua, &base, &["collectgarbage"], collectgarbage)?;
     wrap(lua, &library("coroutine")?, &["create", "wrap"], spawning)?;
     wrap(lua, &library("string")?, &["find"], find)?;
@@ -144,6 +146,16 @@ fn refuse_read(stack: Stack) -> Results {
 
 fn is_stopped(stack: Stack) -> Results {
     stack.push_bool(stack.with_run(|run| run.is_stopped()));
+    1
+}
+
+/// Most of what scripts convert are whole numbers, for which `strtod` takes a tenth of their time.
+fn tonumber(stack: Stack) -> Results {
+    let is_one_string = stack.top() == 1 && stack.type_of(1) == Type::String;
+    match is_one_string.then(|| parse_int(stack.bytes(1)?)).flatten() {
+        Some(number) => stack.push_number(number as f64),
+        None => return original(stack),
+    }
     1
 }
 

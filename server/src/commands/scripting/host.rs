@@ -74,7 +74,12 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
 
     #[inline]
     fn run(&mut self, args: &Args, reply: &mut Reply) -> Result {
-        let (spec, action) = self.resolve(args, WRONG_ARITY, UNKNOWN_COMMAND)?;
+        let (spec, action) = self
+            .launch
+            .server
+            .registry
+            .resolve(args)
+            .map_err(|error| reword(&error, WRONG_ARITY, UNKNOWN_COMMAND))?;
         if spec.has(NoScript) && !self.is_staging(args) {
             return Err(NOT_ALLOWED);
         }
@@ -91,19 +96,6 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
             return Err(KILLED);
         }
         self.db.run(&spec.meta, run, args, reply)
-    }
-
-    #[inline]
-    fn resolve(
-        &self,
-        args: &Args,
-        wrong_arity: CommandError,
-        unknown: CommandError,
-    ) -> Result<(&'static Spec, Action)> {
-        self.launch.server.registry.resolve(args).map_err(|error| match error {
-            CommandError::WrongArity(_) => wrong_arity,
-            _ => unknown,
-        })
     }
 
     /// Whether it is one of the `DEBUG` commands that a test suite can let scripts call.
@@ -160,6 +152,11 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
     }
 }
 
+/// Scripts have their own words for why a request names no command.
+fn reword(error: &CommandError, wrong_arity: CommandError, unknown: CommandError) -> CommandError {
+    if matches!(error, CommandError::WrongArity(_)) { wrong_arity } else { unknown }
+}
+
 /// Whether a command that is no write must still reach replicas.
 fn has_side_effects(spec: &Spec) -> bool {
     matches!(spec.meta.name, "publish" | "spublish" | "pfcount")
@@ -175,7 +172,10 @@ impl Host for ScriptHost<'_, '_> {
 
     /// The only user may run everything.
     fn permits(&mut self, args: &Args) -> Result<bool> {
-        self.resolve(args, WRONG_ARITY_TO_CHECK, UNKNOWN_TO_CHECK).map(|_| true)
+        let resolved = self.launch.server.registry.resolve(args);
+        resolved
+            .map(|_| true)
+            .map_err(|error| reword(&error, WRONG_ARITY_TO_CHECK, UNKNOWN_TO_CHECK))
     }
 
     fn carry_on(&mut self) -> Result {
