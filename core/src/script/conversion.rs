@@ -29,8 +29,9 @@ pub fn push_wrapped(stack: Stack, name: &str, push: impl FnOnce()) {
     set_field(stack, name, push);
 }
 
+/// Gives the table on top the value that `push` pushes.
 #[inline]
-fn set_field(stack: Stack, name: &str, push: impl FnOnce()) {
+pub fn set_field(stack: Stack, name: &str, push: impl FnOnce()) {
     stack.push_bytes(name.as_bytes());
     push();
     stack.set(-3);

@@ -55,7 +55,7 @@ function globals.xpcall(body, handler)
 end
 
 for name in ("bit cjson cmsgpack coroutine math string struct table"):gmatch("%S+") do
-  globals[name] = _G[name] and seal(_G[name])
+  globals[name] = seal(_G[name])
 end
 globals.os = seal({ clock = os.clock })
 globals.redis = seal(api)

@@ -206,8 +206,10 @@ fn pcall(stack: Stack) -> Results {
 
 fn unpack(stack: Stack) -> Results {
     stack.expect_table(1);
-    let bound = |index| (stack.type_of(index) != Type::Nil).then(|| stack.int_argument(index));
-    let (first, last) = (bound(2).unwrap_or(1), bound(3).unwrap_or_else(|| stack.len(1) as i32));
+    let (first, last) = (
+        stack.optional_int(2).unwrap_or(1),
+        stack.optional_int(3).unwrap_or_else(|| stack.len(1) as i32),
+    );
     let count = (i64::from(last) - i64::from(first) + 1).clamp(0, i32::MAX.into()) as i32;
     if !stack.reserve(count) {
         stack.raise_here(&[b"too many results to unpack"]);

@@ -13,6 +13,7 @@ mod structs;
 use mlua::{Lua, Table};
 
 use super::MEMORY_LIMIT_BYTES;
+use super::conversion::set_field;
 use super::interpreter::Run;
 use super::stack::{Results, Stack, Type, native};
 
@@ -35,13 +36,6 @@ pub fn open(lua: &Lua) -> mlua::Result<()> {
 /// Adds a function to the table on top.
 fn export(stack: Stack, name: &str, body: impl Fn(Stack) -> Results + Copy) {
     set_field(stack, name, || stack.push_native(body, 0));
-}
-
-/// Gives the table on top the value that `push` pushes.
-fn set_field(stack: Stack, name: &str, push: impl FnOnce()) {
-    stack.push_bytes(name.as_bytes());
-    push();
-    stack.set(-3);
 }
 
 fn set_name_and_version(stack: Stack, name: &str, version: &str) {
