@@ -243,16 +243,14 @@ impl<'a> Value<'a> {
     /// Replies with a string, by reference if it is large.
     #[inline]
     pub fn reply(&self, reply: &mut Reply) {
+        let bytes = self.bytes();
+        // The lookahead loaded only its start, and a copy, ours or the kernel's, would wait for each line.
+        if (256..=1 << 20).contains(&bytes.len()) {
+            prefetch_all(bytes);
+        }
         match self.external {
-            Some(External::Bytes(bytes)) => reply.bulk_shared(bytes),
-            _ => {
-                let bytes = self.bytes();
-                // The lookahead loaded only its start, and a copy would wait for the rest line by line.
-                if bytes.len() > 256 {
-                    prefetch_all(bytes);
-                }
-                reply.bulk(bytes);
-            }
+            Some(External::Bytes(shared)) => reply.bulk_shared(shared),
+            _ => reply.bulk(bytes),
         }
     }
 

@@ -37,11 +37,11 @@ impl Batch {
         plan: Plan,
         session: &Session,
     ) {
-        let lane = if plan.reaches_everywhere {
-            self.lane_for_all()
-        } else {
-            self.lane_for_keys(args, &spec.meta, session.db)
-        };
+        if plan.reaches_everywhere {
+            self.lane_for_all();
+        }
+        // Its declared keys are worth prefetching either way.
+        let lane = self.lane_for_keys(args, &spec.meta, session.db);
         let task = self.errand(lane, Errand::Job(plan.job));
         self.push(lane, Step::new(task, request, session));
     }

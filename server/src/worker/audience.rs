@@ -12,7 +12,7 @@ use tutti_core::store::KeyHasher;
 use crate::batch::{Recipient, Subscription};
 
 /// From this size on, a run is sent from one buffer to all of its subscribers.
-const SHARE_FROM_BYTES: usize = 2048;
+const SHARE_FROM_BYTES: usize = 1024;
 
 /// Where messages go.
 pub trait Ears {

@@ -49,6 +49,8 @@ pub struct Connection {
     pub is_queued: bool,
     /// Whether it is in the worker's list of connections to look at when the turn ends.
     pub is_touched: bool,
+    /// Whether it is in the worker's queue of connections with messages to send.
+    pub has_messages: bool,
     pub last_active: Millis,
     over_soft_limit_since: Option<Millis>,
 }
@@ -72,6 +74,7 @@ impl Connection {
             is_broken: false,
             is_queued: false,
             is_touched: false,
+            has_messages: false,
             last_active: now,
             over_soft_limit_since: None,
         }

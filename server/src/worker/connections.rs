@@ -26,6 +26,9 @@ use crate::server::{Server, WorkerStats};
 const MAX_BACKLOG_BYTES: usize = 256 * 1024;
 /// The most memory that an empty inbox keeps.
 const IDLE_INBOX_BYTES: usize = 1024;
+/// A wide fan-out is sent over a few turns, at least this many at a time. Other clients are served in
+/// between, and the messages that come meanwhile leave in the same sends.
+const LISTENERS_PER_TURN: usize = 256;
 
 pub struct Connections {
     server: &'static Server,
@@ -34,6 +37,8 @@ pub struct Connections {
     tokens: HashMap<ClientId, Token, ahash::RandomState>,
     spare_ropes: SpareRopes,
     touched: Vec<Token>,
+    /// Those that were given messages, and take turns to be sent them.
+    pub listeners: VecDeque<Recipient>,
     /// The deadlines of blocked clients.
     deadlines: BTreeSet<(Millis, Token)>,
     /// Those with requests to route, oldest first.
@@ -61,6 +66,7 @@ impl Connections {
             tokens: HashMap::default(),
             spare_ropes: SpareRopes::default(),
             touched: Vec::new(),
+            listeners: VecDeque::new(),
             deadlines: BTreeSet::new(),
             ready: VecDeque::new(),
             to_unblock: Vec::new(),
@@ -162,6 +168,13 @@ impl Connections {
 
     /// Ends the turn for each connection that something happened to.
     pub fn flush(&mut self, driver: &mut dyn Driver, config: &Config) {
+        let slice = LISTENERS_PER_TURN.max(self.listeners.len() / 4).min(self.listeners.len());
+        for _ in 0..slice {
+            let recipient = self.listeners.pop_front().expect("they were counted");
+            if let Some(connection) = self.touch(recipient) {
+                connection.has_messages = false;
+            }
+        }
         let mut touched = std::mem::take(&mut self.touched);
         let mut sent_bytes = 0;
         for token in touched.drain(..) {
@@ -291,7 +304,14 @@ impl Ears for Connections {
         {
             return waiting.extend_from_slice(frames.bytes());
         }
-        let Some(rope) = self.rope(recipient) else { return };
+        let connection = self.by_token[recipient.token].as_mut();
+        let Some(connection) = connection.filter(|connection| connection.id == recipient.id) else {
+            return;
+        };
+        if !std::mem::replace(&mut connection.has_messages, true) {
+            self.listeners.push_back(recipient);
+        }
+        let rope = connection.outbox.rope(&mut self.spare_ropes);
         match frames {
             Frames::Copied(bytes) => rope.append_bytes(bytes),
             Frames::Shared(bytes) => rope.append_shared(bytes),

@@ -197,7 +197,12 @@ impl Front {
     fn patience(&self) -> Duration {
         let is_refusing =
             self.server.slow_scripts.pace() == Pace::Busy && !self.connections.ready.is_empty();
-        if self.can_post() || is_refusing || !self.server.engine.may_sleep(self.number) {
+        let is_sending = !self.connections.listeners.is_empty();
+        if self.can_post()
+            || is_refusing
+            || is_sending
+            || !self.server.engine.may_sleep(self.number)
+        {
             return Duration::ZERO;
         }
         let wake_at =

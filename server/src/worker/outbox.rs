@@ -9,7 +9,7 @@ use tutti_core::resp::Rope;
 
 /// From this size on a rope takes no more replies.
 const FULL_BYTES: usize = 256 * 1024;
-const MAX_SPARE_ROPES: usize = 256;
+const MAX_SPARE_ROPES: usize = 2048;
 const MAX_SPARE_BYTES: usize = 2 << 20;
 
 /// Empty ropes, shared by a worker's connections so that an idle one holds none.

@@ -60,13 +60,20 @@ pub fn raised(registers: &Registers) -> impl Iterator<Item = (usize, u8)> {
 }
 
 pub fn histogram(registers: &Registers) -> Histogram {
-    // Neighbours are often equal. With one tally, each increment would wait for the last.
-    let mut tallies: [Histogram; 4] = [[0; _]; _];
+    // Tallying pairs of neighbours halves the increments, and adding up rows and columns vectorizes.
+    const VALUES: usize = MAX_VALUE as usize + 1;
+    let mut pairs = [[0u16; VALUES]; VALUES];
     for (_, eight) in raised_eights(registers) {
-        (0..8).for_each(|at| tallies[at % 4][usize::from(field(eight, at))] += 1);
+        (0..4).for_each(|pair| {
+            pairs.as_flattened_mut()[(eight >> (12 * pair)) as usize % (VALUES * VALUES)] += 1
+        });
+    }
+    let mut columns = [0u16; VALUES];
+    for row in &pairs {
+        columns.iter_mut().zip(row).for_each(|(column, count)| *column += count);
     }
     let mut histogram: Histogram =
-        std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum());
+        std::array::from_fn(|value| (columns[value] + pairs[value].iter().sum::<u16>()).into());
     histogram[0] = REGISTERS as u32 - histogram[1..].iter().sum::<u32>();
     histogram
 }
