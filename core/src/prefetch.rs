@@ -27,3 +27,13 @@ pub fn prefetch_all<T>(items: &[T]) {
     // The slice need not start where a line does.
     prefetch(start.wrapping_add(size.saturating_sub(1)));
 }
+
+/// Cuts long bytes into blocks, and has memory send each well before its turn. The CPU's own
+/// prefetcher stops at every page.
+#[inline]
+pub fn streamed(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    const BLOCK_BYTES: usize = 1024;
+    const BLOCKS_AHEAD: usize = 4;
+    let mut ahead = bytes.chunks(BLOCK_BYTES).skip(BLOCKS_AHEAD);
+    bytes.chunks(BLOCK_BYTES).inspect(move |_| ahead.next().into_iter().for_each(prefetch_all))
+}

@@ -245,7 +245,7 @@ impl<'a> Value<'a> {
     pub fn reply(&self, reply: &mut Reply) {
         let bytes = self.bytes();
         // The lookahead loaded only its start, and a copy, ours or the kernel's, would wait for each line.
-        if (256..=1 << 20).contains(&bytes.len()) {
+        if (256..=256 << 10).contains(&bytes.len()) {
             prefetch_all(bytes);
         }
         match self.external {

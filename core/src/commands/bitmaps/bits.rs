@@ -6,6 +6,7 @@ use super::checked_offset;
 use crate::commands::prelude::*;
 use crate::commands::strings::parts::{clamped, padded, read_bytes, selected};
 use crate::number::parse_int;
+use crate::prefetch::streamed;
 
 pub const FAMILY: Family = super::family(&[
     Command::new("getbit", Exactly(3), Run::Keyed(getbit))
@@ -117,7 +118,9 @@ fn count_ones(bytes: &[u8], bits: Range<usize>) -> usize {
     let ones_before = |offset: usize| {
         bytes.get(offset / 8).map_or(0, |byte| (byte & !(0xff >> (offset % 8))).count_ones())
     };
-    let in_whole_bytes = simd_popcnt::popcnt(&bytes[bits.start / 8..bits.end / 8]) as usize;
+    let in_whole_bytes = streamed(&bytes[bits.start / 8..bits.end / 8])
+        .map(simd_popcnt::popcnt)
+        .sum::<u64>() as usize;
     in_whole_bytes + ones_before(bits.end) as usize - ones_before(bits.start) as usize
 }
 
@@ -136,11 +139,10 @@ fn find(bytes: &[u8], bits: Range<usize>, bit: bool) -> Option<usize> {
 
 /// How many times `byte` repeats at the start. The test of a block has no branch, so it is vectorized.
 fn leading_run(bytes: &[u8], byte: u8) -> usize {
-    const BLOCK_BYTES: usize = 128;
-    let is_uniform = |block: &&[u8; BLOCK_BYTES]| {
+    let is_uniform = |block: &&[u8]| {
         block.iter().fold(0, |differences, other| differences | (other ^ byte)) == 0
     };
-    let start = bytes.as_chunks().0.iter().take_while(is_uniform).count() * BLOCK_BYTES;
+    let start: usize = streamed(bytes).take_while(is_uniform).map(<[u8]>::len).sum();
     start + bytes[start..].iter().take_while(|&&other| other == byte).count()
 }
 
