@@ -11,7 +11,7 @@ static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 pub struct Slot(u16);
 
 impl Slot {
-    #[inline]
+    #[inline(never)]
     pub fn of(key: &[u8]) -> Self {
         Self(CRC16.checksum(tag(key).unwrap_or(key)) % SLOT_COUNT as u16)
     }
@@ -27,13 +27,17 @@ impl Slot {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
     if shard_count == 1 { 0 } else { Slot::of(key).shard(shard_count) }
 }
 
 #[inline]
 fn tag(key: &[u8]) -> Option<&[u8]> {
+    // Most keys have no tag. Without an early exit this is vectorized, and cheaper than a call.
+    if !key.iter().fold(false, |found, &byte| found | (byte == b'{')) {
+        return None;
+    }
     let rest = &key[memchr::memchr(b'{', key)? + 1..];
     Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
 }

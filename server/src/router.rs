@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tutti_core::command::Flag;
+use tutti_core::command::{Flag, Handler, Run, Shape};
 use tutti_core::keyspace::Lent;
 use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
 use tutti_core::{CommandError, Millis, Result};
@@ -31,17 +31,41 @@ pub struct Router<'a> {
     pub alone: Option<&'a mut Lent>,
 }
 
+/// A plain command whose first argument is its only key.
+/// Pipelines mostly repeat one, which then needs no lookup and no checks.
+pub struct Repeatable {
+    shape: Shape,
+    handler: Handler,
+}
+
+impl Repeatable {
+    #[inline(always)]
+    fn of(args: &Args, spec: &Spec, run: Run) -> Option<Self> {
+        let (Run::Keyed(handler), Some(1)) = (run, spec.only_key) else { return None };
+        (!spec.has(Flag::Blocking)).then_some(Self { shape: Shape::of(args)?, handler })
+    }
+}
+
 impl Router<'_> {
     /// Takes one request, or says why it cannot yet.
     #[inline(always)]
-    pub fn take(&mut self, request: Request) -> Flow {
+    pub fn take(&mut self, request: Request, last: &mut Option<Repeatable>) -> Flow {
         let args = self.requests.args(request);
+        if let Some(last) = last
+            && Shape::of(&args) == Some(last.shape)
+        {
+            self.batch.place_single(args.bytes(1), request, last.handler, self.session);
+            self.session.commands += 1;
+            return Flow::Go;
+        }
+        *last = None;
         let resolved = self.server.registry.resolve(&args);
         if let Ok((spec, Action::Data(run))) = resolved
             && self.session.is_plain()
             && self.pace == Pace::Normal
         {
             self.session.last_command = Some(spec.meta.name);
+            *last = Repeatable::of(&args, spec, run);
             let flow =
                 self.batch.place(&args, request, (spec, run), Some(self.client), self.session);
             return self.conclude(flow);

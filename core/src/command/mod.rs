@@ -5,7 +5,7 @@ mod keys;
 mod registry;
 
 pub use keys::{Access, Begin, Find, KeyFinder, Keys};
-pub use registry::{Registry, Spec};
+pub use registry::{Registry, Shape, Spec};
 
 use crate::Result;
 use crate::keyspace::Keyspace;

@@ -182,17 +182,36 @@ impl<R: Copy> Registry<R> {
     }
 }
 
-/// A word that ignores letter case. With the length, it identifies a name of up to eight letters.
+/// A name's first and last bytes. With its length, they are all of a name of two to eight bytes.
 #[inline(always)]
-fn fold(name: &[u8]) -> u64 {
-    let word = match (name.first_chunk(), name.last_chunk(), name) {
+fn ends(name: &[u8]) -> u64 {
+    match (name.first_chunk(), name.last_chunk(), name) {
         (Some(&first), Some(&last), _) => {
             u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
         }
         (_, _, &[first, .., last]) => u64::from_le_bytes([first, name[1], last, 0, 0, 0, 0, 0]),
         _ => 0,
-    };
-    word | u64::from_le_bytes([0x20; 8])
+    }
+}
+
+/// [`ends`], in lower case if they are letters.
+#[inline(always)]
+fn fold(name: &[u8]) -> u64 {
+    ends(name) | u64::from_le_bytes([0x20; 8])
+}
+
+/// A request's command name and number of arguments. Requests of one shape resolve alike, if their
+/// command has no subcommands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shape(u64, usize, usize);
+
+impl Shape {
+    /// None if the name is too long to compare cheaply.
+    #[inline(always)]
+    pub fn of(args: &Args) -> Option<Self> {
+        let name = args.bytes(0);
+        (name.len() <= 8).then(|| Self(ends(name), name.len(), args.len()))
+    }
 }
 
 #[inline]

@@ -88,10 +88,7 @@ impl Batch {
                 return Ok(self.place_blocking(args, &spec.meta, handler, client, step));
             }
             Run::Keyed(handler) => match spec.only_key {
-                Some(index) => {
-                    let lane = self.lane_for_key(args.bytes(index), session.db);
-                    self.push(lane, step(Task::Command(handler)));
-                }
+                Some(index) => self.place_single(args.bytes(index), request, handler, session),
                 None => self.place_keyed(args, &spec.meta, step(Task::Command(handler))),
             },
             Run::EverywhereIf(reaches_further, handler) if !reaches_further(args) => {
@@ -109,6 +106,18 @@ impl Batch {
             }
         }
         Ok(Flow::Go)
+    }
+
+    #[inline(always)]
+    pub fn place_single(
+        &mut self,
+        key: &[u8],
+        request: Request,
+        handler: Handler,
+        session: &Session,
+    ) {
+        let lane = self.lane_for_key(key, session.db);
+        self.push(lane, Step::new(Task::Command(handler), request, session));
     }
 
     fn place_keyed(&mut self, args: &Args, meta: &Meta, step: Step) {

@@ -19,6 +19,7 @@ impl Connection {
         let mut share = self.inbox.share(router.requests, SHARE_BYTES);
         let mut held_over =
             self.held_over.take().map(|request| router.requests.push(&request.args()));
+        let mut last = None;
         self.has_input = loop {
             let request = match held_over.take() {
                 Some(request) => request,
@@ -32,7 +33,7 @@ impl Connection {
                     }
                 },
             };
-            let flow = router.take(request);
+            let flow = router.take(request, &mut last);
             if flow != Flow::Go {
                 self.follow(flow, request, router);
                 break self.inbox.unread() > 0 || self.held_over.is_some();
