@@ -115,3 +115,19 @@ fn a_line_has_the_fields_of_redis_in_its_order() {
     });
     assert_eq!(ours, theirs);
 }
+
+#[test]
+fn a_command_that_waits_to_run_alone_dies_with_its_connection() {
+    on_one_and_four_shards(&["--enable-debug-command", "yes"], |server| {
+        let [mut sleeper, mut killer, mut victim] = [(); 3].map(|()| server.client());
+        let id = victim.call(&["CLIENT", "ID"]).int();
+        killer.pipeline(["MULTI", &format!("CLIENT KILL ID {id}"), "GET k"]);
+        victim.pipeline(["MULTI", "SET k late", "INFO"]);
+        sleeper.send(&["DEBUG", "SLEEP", "0.2"]);
+        killer.send(&["EXEC"]);
+        // It fails if the kill came first.
+        let _ = victim.try_send_bytes(&encode(&["EXEC"]));
+        let at_the_kill = killer.read().items()[1].clone();
+        assert_eq!(killer.call(&["GET", "k"]), at_the_kill);
+    });
+}

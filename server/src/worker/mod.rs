@@ -104,7 +104,10 @@ impl Worker {
         let mut front = self.front();
         // What an earlier command of this step sent to this worker's connections goes first.
         front.collect_mail();
-        let Some(connection) = front.connections.touch(recipient) else { return };
+        // Such a command may also have killed this one's connection.
+        let Some(connection) = front.connections.touch(recipient).filter(|it| !it.is_broken) else {
+            return;
+        };
         connection.shares_in_flight += 1;
         let (client, held_over) = (connection.client.clone(), connection.held_over.take());
         let mut batch = front.new_batch();
