@@ -279,3 +279,25 @@ fn each_element_is_delivered_once_while_time_outs_race_pushes() {
         assert_eq!(jobs, Vec::from_iter(0..PRODUCERS * JOBS_EACH));
     });
 }
+
+/// A subscriber's replies are stitched after those of the connections behind it in the batch.
+#[test]
+fn a_subscriber_and_another_client_that_block_together_keep_their_own_waits() {
+    on_one_and_four_shards(&["--enable-debug-command", "yes"], |server| {
+        let mut scene = Scene { server, control: server.client() };
+        // Twice as many as there are workers, so that each subscriber shares one with another client.
+        let [mut subscribers, mut others] = [(); 2].map(|()| KEYS.map(|_| server.client()));
+        for subscriber in &mut subscribers {
+            subscriber.pipeline(["HELLO 3", "SUBSCRIBE news"]);
+        }
+        scene.run("BLPOP a b c d 0.001", "nil-array");
+        scene.control.send(&["DEBUG", "SLEEP", "0.2"]);
+        subscribers.iter_mut().for_each(|client| client.send_bytes(&request("BLPOP a b 0.01")));
+        others.iter_mut().for_each(|client| client.send_bytes(&request("BLPOP c d 0")));
+        expect(&mut scene.control, "+OK");
+        subscribers.iter_mut().for_each(|client| expect(client, "null"));
+        scene.wait_for_blocked(others.len());
+        scene.run("RPUSH c job job job job", ":4");
+        others.iter_mut().for_each(|client| expect(client, r#"["c" "job"]"#));
+    });
+}

@@ -14,7 +14,7 @@ use tutti_core::pubsub::{Notice, Notices, Position};
 use tutti_core::resp::{Protocol, Reply, Rope};
 
 use super::{Batch, Subscription};
-use crate::client::ClientId;
+use crate::client::{ClientId, client_of};
 use crate::driver::Token;
 
 /// A connection of the batch's worker. The id tells whether the token still names it.
@@ -242,9 +242,11 @@ impl Batch {
     fn answer(&mut self, lane: usize, step: u32, question: Question, share: &mut Share) {
         match (question, self.count(lane, step..step + 1) > 0) {
             (Question::DidBlock, true) => {
-                share.outcome = Outcome::Blocked(
-                    self.lanes[lane].output().blocked.pop_front().expect("it blocked"),
-                );
+                // It is the first, unless shares before this one were put off.
+                let blocked = &mut self.lanes[lane].output().blocked;
+                let own = blocked.iter().position(|it| client_of(it).id == share.recipient.id);
+                share.outcome =
+                    Outcome::Blocked(own.and_then(|own| blocked.remove(own)).expect("it blocked"));
             }
             (Question::DidBlock, false) => share.outcome = Outcome::DidNotBlock,
             (Question::WasUnblocked, true) => share.outcome = Outcome::Unblocked,
