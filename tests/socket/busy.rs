@@ -82,3 +82,16 @@ fn only_a_shutdown_stops_a_script_that_wrote() {
         assert!(server.wait_for_exit().success());
     });
 }
+
+/// Or clients that reconnect after each `BUSY` would use up the descriptors that a kill needs.
+#[test]
+fn connections_that_end_meanwhile_give_back_their_descriptors() {
+    with_endless_script(&["while true do end", "0"], |server, crowd, _runner| {
+        assert_error(crowd[0].call(&["PING"]), "BUSY ");
+        let folder = format!("/proc/{}/fd", server.pid().as_raw_pid());
+        let descriptors = || fs::read_dir(&folder).unwrap().count();
+        let before = descriptors();
+        (0..20).for_each(|_| assert_error(server.client().call(&["PING"]), "BUSY "));
+        wait_until("their sockets are closed", || descriptors() <= before);
+    });
+}

@@ -96,6 +96,15 @@ impl Connection {
             || (reads_no_more && self.shares_in_flight == 0 && self.outbox.unsent_bytes() == 0)
     }
 
+    /// Whether it may have watches or subscriptions to release.
+    pub fn may_hold_anything(&self) -> bool {
+        // With a share in flight, an exclusive step of this very thread may have the session locked.
+        self.shares_in_flight > 0 || {
+            let session = self.client.session();
+            session.listens() || !session.transaction.watches.is_empty()
+        }
+    }
+
     /// The input that counts against its limit. What it sent ahead is bounded by pausing, unless it is blocked.
     pub fn query_bytes(&self) -> usize {
         let sent_ahead =

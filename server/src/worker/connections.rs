@@ -236,7 +236,10 @@ impl Connections {
         // This fails if the peer reset the connection, which ends it just as well.
         let _ = connection.client.socket.shutdown(Shutdown::Both);
         driver.close(token);
-        self.closed.push((Recipient { token, id: connection.id }, connection.client));
+        // Releasing takes a batch, which may wait for a script, and keeps the socket until then.
+        if connection.may_hold_anything() {
+            self.closed.push((Recipient { token, id: connection.id }, connection.client));
+        }
     }
 
     fn forget(&mut self, client: &Client) {
