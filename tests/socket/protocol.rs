@@ -279,3 +279,17 @@ fn ipv4_ipv6_and_unix_sockets_reach_the_same_data() {
         },
     );
 }
+
+#[test]
+fn what_follows_quit_is_taken_from_a_client_that_is_yet_to_read() {
+    let (value, ping) = (patterned(32 * MIB), encode(&["PING"]));
+    let pings = MIB / ping.len();
+    let requests =
+        [encode(&["GET", "big"]), ping.repeat(pings), encode(&["QUIT"]), ping.repeat(32 * pings)];
+    on_one_and_four_shards(&[], |server| {
+        let mut client = server.client();
+        client.ok(&[b"SET".as_slice(), b"big", &value]);
+        client.send_bytes(&requests.concat());
+        assert!(client.read() == Value::bulk(value.clone()));
+    });
+}

@@ -194,9 +194,10 @@ impl Connections {
                 self.close(token, driver);
                 continue;
             }
-            // A blocked client is read on, or its hanging up would go unnoticed.
+            // A blocked client is read on, or its hanging up would go unnoticed. So is a finished
+            // one, which may not read its replies until it has sent the rest.
             let wants_bytes = connection.inbox.unread() < MAX_BACKLOG_BYTES
-                || matches!(connection.state, State::Blocked(_));
+                || matches!(connection.state, State::Blocked(_) | State::Finished);
             if std::mem::replace(&mut connection.is_reading, wants_bytes) != wants_bytes {
                 driver.set_reading(token, wants_bytes);
             }
