@@ -131,6 +131,10 @@ impl Batch {
         self.plan.len() - 1
     }
 
+    pub fn mute(&mut self) {
+        self.plan.push(Stitch::Mute(true));
+    }
+
     pub fn mute_from(&mut self, start: usize) {
         self.plan[start] = Stitch::Mute(true);
         self.unmute();

@@ -12,6 +12,7 @@ use tutti_core::resp::Request;
 use super::Spec;
 use super::prelude::*;
 use crate::batch::{Flow, Subscription};
+use crate::client::Replies;
 use crate::router::Router;
 
 const JOINS: &[Flag] = &[DenyOom, PubSub, NoScript, Loading, Stale];
@@ -154,6 +155,10 @@ fn change_each(
     for name in names {
         change(router, Subscription { scope, name: name.clone(), joins });
         confirm(router, scope, Some(&name), joins);
+    }
+    // The rest of a transaction may follow.
+    if router.session.replies != Replies::On {
+        router.batch.mute();
     }
     Ok(Flow::Go)
 }
