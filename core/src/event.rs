@@ -3,7 +3,7 @@
 bitflags::bitflags! {
     /// The classes that `notify-keyspace-events` selects from.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct EventClass: u16 {
+    pub struct EventClass: u32 {
         const GENERIC = 1 << 0;
         const STRING = 1 << 1;
         const LIST = 1 << 2;
@@ -12,33 +12,68 @@ bitflags::bitflags! {
         const SORTED_SET = 1 << 5;
         const STREAM = 1 << 6;
         const EXPIRED = 1 << 7;
+        const EVICTED = 1 << 8;
+        const MODULE = 1 << 9;
+        const ARRAY = 1 << 10;
+        const NEW = 1 << 11;
+        const OVERWRITTEN = 1 << 12;
+        const TYPE_CHANGED = 1 << 13;
+        const KEY_MISS = 1 << 14;
         /// Publishes each event on its key's channel.
-        const BY_KEY = 1 << 14;
+        const BY_KEY = 1 << 15;
         /// Publishes each key on its event's channel.
-        const BY_EVENT = 1 << 15;
+        const BY_EVENT = 1 << 16;
+        /// As `BY_KEY`, with the fields that the event is about.
+        const SUBKEYS_BY_KEY = 1 << 17;
+        /// As `BY_EVENT`, with the fields.
+        const SUBKEYS_BY_EVENT = 1 << 18;
+        /// Publishes each event on a channel for each of its fields.
+        const BY_SUBKEY = 1 << 19;
+        /// Publishes the fields on a channel for the event and the key together.
+        const SUBKEYS_BY_BOTH = 1 << 20;
     }
+}
+
+impl EventClass {
+    pub(crate) const SUBKEY_CHANNELS: Self = Self::SUBKEYS_BY_KEY
+        .union(Self::SUBKEYS_BY_EVENT)
+        .union(Self::BY_SUBKEY)
+        .union(Self::SUBKEYS_BY_BOTH);
+}
+
+/// What a write found under its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    New,
+    Over {
+        is_other_kind: bool,
+    },
+    /// An earlier event of the same write has told, or there is nothing to tell.
+    Told,
 }
 
 macro_rules! events {
     ($($class:ident { $($event:ident = $name:literal,)* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Event {
-            /// A change that Redis announces to nobody, such as an `XACK`.
+            /// A change that Redis announces to nobody, such as a `BF.ADD`.
             Unannounced,
+            /// The same for what is kept beside a stream's entries, such as an `XACK`.
+            Bookkeeping,
             $($($event,)*)*
         }
 
         impl Event {
             pub fn name(self) -> &'static str {
                 match self {
-                    Self::Unannounced => "",
+                    Self::Unannounced | Self::Bookkeeping => "",
                     $($(Self::$event => $name,)*)*
                 }
             }
 
             pub fn class(self) -> EventClass {
                 match self {
-                    Self::Unannounced => EventClass::empty(),
+                    Self::Unannounced | Self::Bookkeeping => EventClass::empty(),
                     $($(Self::$event)|* => EventClass::$class,)*
                 }
             }
@@ -50,6 +85,7 @@ events! {
     GENERIC {
         Del = "del",
         Expire = "expire",
+        ExpireOfNewValue = "expire",
         Persist = "persist",
         RenameFrom = "rename_from",
         RenameTo = "rename_to",
@@ -123,5 +159,48 @@ events! {
     }
     EXPIRED {
         Expired = "expired",
+    }
+    NEW {
+        New = "new",
+    }
+    OVERWRITTEN {
+        Overwritten = "overwritten",
+    }
+    TYPE_CHANGED {
+        TypeChanged = "type_changed",
+    }
+    KEY_MISS {
+        KeyMiss = "keymiss",
+    }
+}
+
+impl Event {
+    /// Whether it leaves a stream's entries alone, and so concerns neither `WATCH` nor clients' caches.
+    pub(crate) fn is_bookkeeping(self) -> bool {
+        use Event::*;
+        matches!(self, Bookkeeping | XSetId | XGroupCreate | XGroupSetId | XGroupDestroy)
+            || matches!(self, XGroupCreateConsumer | XGroupDelConsumer)
+    }
+
+    /// Whether it puts a new value in the place of whatever the key held.
+    pub(crate) fn stores_whole_value(self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            Set | ExpireOfNewValue
+                | SortStore
+                | SInterStore
+                | SUnionStore
+                | SDiffStore
+                | ZRangeStore
+        ) || matches!(
+            self,
+            ZInterStore | ZUnionStore | ZDiffStore | GeoSearchStore | GeoRadiusStore
+        )
+    }
+
+    /// Whether it puts another key, deadline and all, in the place of this one.
+    pub(crate) fn brings_whole_key(self) -> bool {
+        matches!(self, Self::RenameTo | Self::CopyTo)
     }
 }

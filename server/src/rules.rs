@@ -56,7 +56,7 @@ fn settings_of(config: &Config) -> Settings {
         stream_idmp_duration: config.stream_idmp_duration,
         stream_idmp_maxsize: config.stream_idmp_maxsize,
         hll_sparse_max_bytes: config.hll_sparse_max_bytes,
-        notify_keyspace_events: tutti_core::event::EventClass::empty(),
+        notify_keyspace_events: config.notify_keyspace_events,
         usage,
     }
 }

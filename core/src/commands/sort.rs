@@ -318,12 +318,16 @@ fn weigh<'w>(
             None => Some(text),
         };
         let number = match (weight, options.is_alphabetical) {
-            (Some(weight), false) => parse_float(weight).ok_or(NOT_A_NUMBER)?,
+            (Some(weight), false) => parse_float(weight).unwrap_or(f64::NAN),
             // A missing text goes before an empty one.
             (Some(_), true) => 1.0,
             (None, _) => 0.0,
         };
         weights.push(Weight { number, text, position });
+    }
+    // Redis reads every weight before it minds a bad one.
+    if weights.iter().any(|weight| weight.number.is_nan()) {
+        return Err(NOT_A_NUMBER);
     }
     if let Some(template) = options.by.filter(|_| options.is_alphabetical) {
         for weight in &mut weights {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::shard::Shard;
 use crate::Millis;
-use crate::event::Event;
+use crate::event::{Arrival, Event};
 use crate::pubsub::Notices;
 use crate::store::{
     Attributes, Content, Detached, External, Form, Found, KeyHasher, Kind, Object, Store, Value,
@@ -34,6 +34,8 @@ pub struct Entry<'a> {
     pub(super) event: Event,
     /// Whether there is a change that was not reported yet.
     pub(super) changed: bool,
+    /// What was there, until the first change is reported.
+    pub(super) arrival: Arrival,
 }
 
 impl Entry<'_> {
@@ -50,8 +52,7 @@ impl Entry<'_> {
     /// Reads the value on the way to writing it, which counts as a keyspace hit or miss.
     #[inline]
     pub fn read_as(&mut self, kind: Kind) -> crate::Result<Option<Value<'_>>> {
-        let stats = &mut self.shard.stats;
-        *if self.found.is_some() { &mut stats.hits } else { &mut stats.misses } += 1;
+        self.shard.count_read(self.db, self.key, self.found.is_some(), self.notices);
         self.value().map(|value| value.of_kind(kind)).transpose()
     }
 
@@ -132,6 +133,30 @@ impl Entry<'_> {
     pub fn attach(&mut self, value: Detached) {
         let (attributes, content) = value.into_parts();
         self.store_value(attributes, content);
+        // To Redis the key is new even where it takes another's place.
+        self.announce(self.db, self.key, Event::New);
+        if self.arrival == Arrival::New {
+            (self.arrival, self.shard.changes) = (Arrival::Told, self.shard.changes + 1);
+        }
+    }
+
+    /// Publishes an event, of any key, ahead of this one's.
+    pub fn announce(&mut self, db: usize, key: &[u8], event: Event) {
+        self.notices.event(db, key, event);
+    }
+
+    /// Names fields that the next event is about.
+    #[inline]
+    pub fn note_subkeys<'k>(&mut self, subkeys: impl IntoIterator<Item = &'k [u8]>) {
+        self.notices.note_subkeys(subkeys);
+    }
+
+    /// Removes the lapsed parts of the value's object, and returns how many there were.
+    pub fn expire_parts(&mut self, now: Millis) -> usize {
+        let external = self.found.and_then(|found| self.shard.stores[self.db].external_mut(found));
+        let Some(External::Object(object)) = external else { return 0 };
+        self.changed = true;
+        object.expire(now, usize::MAX, &mut |part| self.notices.note_subkeys([part]))
     }
 
     /// Sets or clears the deadline of a key that exists.
@@ -157,10 +182,10 @@ impl Entry<'_> {
         self.shard.stats.expired_keys += u64::from(self.remove());
     }
 
-    /// Deletes the key, and returns its value.
+    /// Deletes the key, and returns its value. The change is counted where that is attached.
     pub fn take(&mut self) -> Option<Detached> {
         let found = self.found.take()?;
-        self.changed = true;
+        (self.changed, self.arrival) = (true, Arrival::Told);
         Some(self.store().take(found))
     }
 
@@ -174,7 +199,13 @@ impl Entry<'_> {
     #[inline]
     pub fn then(&mut self, event: Event) {
         if std::mem::take(&mut self.changed) {
-            self.shard.changed(self.db, self.key, self.event, self.notices);
+            // A command's work on a key is one change, however many events it has. Expiry is none.
+            let arrival = match self.event {
+                Event::HExpired => Arrival::Told,
+                _ => std::mem::replace(&mut self.arrival, Arrival::Told),
+            };
+            self.shard.changes += u64::from(arrival != Arrival::Told);
+            self.shard.changed(self.db, self.key, self.event, arrival, self.notices);
         }
         self.event = event;
     }
@@ -247,7 +278,7 @@ impl Shard {
         };
         if is_spent {
             self.remove(db, found);
-            self.changed(db, key, Event::Del, notices);
+            self.changed(db, key, Event::Del, Arrival::Told, notices);
         } else if let Some(deadline) = deadline {
             self.stores[db].note_inner_deadline(found, deadline);
         }

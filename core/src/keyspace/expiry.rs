@@ -6,7 +6,7 @@
 use super::Keyspace;
 use super::shard::Shard;
 use crate::Millis;
-use crate::event::Event;
+use crate::event::{Arrival, Event};
 use crate::pubsub::Notices;
 use crate::store::{External, Kind};
 
@@ -68,14 +68,15 @@ impl Shard {
                     removing += REMOVAL_COST;
                 } else if let Some(External::Object(object)) = self.stores[db].external_mut(found) {
                     let limit = if removing < BUDGET { PARTS_PER_VISIT } else { 1 };
-                    let lapsed = object.expire(now, limit);
+                    let lapsed =
+                        object.expire(now, limit, &mut |part| notices.note_subkeys([part]));
                     removing += lapsed * REMOVAL_COST;
                     if kind == Kind::Stream {
                         // No field lapsed, but a pending entry may be ready for a reader to claim.
                         self.waiters.key_changed(db, &key);
                     } else if lapsed > 0 {
                         self.stats.expired_fields += lapsed as u64;
-                        self.changed(db, &key, Event::HExpired, notices);
+                        self.changed(db, &key, Event::HExpired, Arrival::Told, notices);
                     }
                     self.settle_object(db, found, &key, notices);
                     databases_left += usize::from(lapsed == limit) * self.stores.len();

@@ -24,7 +24,7 @@ pub use shard::{Garbage, Shard, ShardStats};
 pub use usage::UsageClock;
 pub use watch::Watch;
 
-use crate::event::Event;
+use crate::event::{Arrival, Event};
 use crate::pubsub::Notices;
 use crate::settings::Settings;
 use crate::slot::shard_of;
@@ -127,18 +127,30 @@ impl<'a> Keyspace<'a> {
     #[inline(always)]
     pub fn read(&mut self, key: &[u8], touch: Touch) -> Option<Value<'_>> {
         let db = self.db;
-        let (shard, _, found) = self.look_up(key, touch);
-        *if found.is_some() { &mut shard.stats.hits } else { &mut shard.stats.misses } += 1;
+        let (shard, notices, found) = self.look_up(key, touch);
+        shard.count_read(db, key, found.is_some(), notices);
         Some(shard.stores[db].value(found?))
     }
 
-    /// Reads several keys, to be looked at side by side.
+    /// Reads a key's makeup, for `OBJECT`. That is no use of it, and a miss has no event.
+    pub fn inspect(&mut self, key: &[u8]) -> Option<Value<'_>> {
+        let db = self.db;
+        let (shard, _, found) = self.look_up(key, Touch::No);
+        shard.count_read(db, key, found.is_some(), &mut Notices::default());
+        Some(shard.stores[db].value(found?))
+    }
+
+    /// Reads several keys, to be looked at side by side. It stops at one that is of none of these kinds.
     pub fn get_all<'k>(
         &mut self,
         keys: impl Iterator<Item = &'k [u8]> + Clone,
-    ) -> Vec<Option<Value<'_>>> {
-        keys.clone().for_each(|key| _ = self.get(key));
-        keys.map(|key| self.peek(key)).collect()
+        kinds: &[Kind],
+    ) -> Result<Vec<Option<Value<'_>>>> {
+        if keys.clone().any(|key| self.get(key).is_some_and(|value| !kinds.contains(&value.kind())))
+        {
+            return Err(crate::CommandError::WrongType);
+        }
+        Ok(keys.map(|key| self.peek(key)).collect())
     }
 
     /// Looks at a key without any effect, so that other values can be borrowed meanwhile.
@@ -157,7 +169,19 @@ impl<'a> Keyspace<'a> {
         if found.is_some_and(|found| !shard.stores[db].is(found, kind)) {
             return Err(CommandError::WrongType);
         }
-        Ok(Entry { shard, notices, db, key, found, kind, fresh_usage, event, changed: false })
+        let arrival = found.map_or(Arrival::New, |_| Arrival::Over { is_other_kind: false });
+        Ok(Entry {
+            shard,
+            notices,
+            db,
+            key,
+            found,
+            kind,
+            fresh_usage,
+            event,
+            changed: false,
+            arrival,
+        })
     }
 
     /// Holds a key of any kind, to put a value of this kind there.
@@ -165,7 +189,10 @@ impl<'a> Keyspace<'a> {
     pub fn overwrite<'e>(&'e mut self, key: &'e [u8], kind: Kind, event: Event) -> Entry<'e> {
         let (db, fresh_usage) = (self.db, self.clock.fresh);
         let (shard, notices, found) = self.look_up(key, self.touch);
-        Entry { shard, notices, db, key, found, kind, fresh_usage, event, changed: false }
+        let arrival = found.map_or(Arrival::New, |found| Arrival::Over {
+            is_other_kind: shard.stores[db].value(found).kind() != kind,
+        });
+        Entry { shard, notices, db, key, found, kind, fresh_usage, event, changed: false, arrival }
     }
 
     /// Holds a key of any kind, to delete it, move it or change its deadline.

@@ -4,7 +4,7 @@ use super::blocking::Waiters;
 use super::expiry::SweepCursor;
 use super::key_map::KeyMap;
 use super::watch::Version;
-use crate::event::Event;
+use crate::event::{Arrival, Event};
 use crate::pubsub::{Notices, Subscriptions};
 use crate::store::{External, Found, KeyHasher, Store};
 
@@ -61,7 +61,7 @@ impl Shard {
         self.stores[db].deadlines()
     }
 
-    /// How many times a key was changed.
+    /// How many times a command changed a key.
     pub fn changes(&self) -> u64 {
         self.changes
     }
@@ -73,15 +73,52 @@ impl Shard {
 
     /// Every change to a key ends here, so that no command can forget who must hear of it.
     #[inline]
-    pub(super) fn changed(&mut self, db: usize, key: &[u8], event: Event, notices: &mut Notices) {
-        self.changes += 1;
+    pub(super) fn changed(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        event: Event,
+        arrival: Arrival,
+        notices: &mut Notices,
+    ) {
         self.waiters.key_changed(db, key);
-        if !self.versions.is_empty()
-            && let Some(version) = self.versions.get_mut(db, key)
-        {
+        if !self.versions.is_empty() | notices.wants_events() {
+            self.tell_of_change(db, key, event, arrival, notices);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_of_change(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        event: Event,
+        arrival: Arrival,
+        notices: &mut Notices,
+    ) {
+        let is_visible = arrival == Arrival::New || !event.is_bookkeeping();
+        if is_visible && let Some(version) = self.versions.get_mut(db, key) {
             version.number += 1;
         }
-        notices.event(db, key, event);
+        if notices.wants_events() {
+            notices.publish_write(db, key, event, arrival);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_read(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        is_hit: bool,
+        notices: &mut Notices,
+    ) {
+        if is_hit {
+            self.stats.hits += 1;
+        } else {
+            self.stats.misses += 1;
+            notices.event(db, key, Event::KeyMiss);
+        }
     }
 
     pub(super) fn remove(&mut self, db: usize, found: Found) {
@@ -99,7 +136,7 @@ impl Shard {
     ) {
         self.remove(db, found);
         self.stats.expired_keys += 1;
-        self.changed(db, key, Event::Expired, notices);
+        self.changed(db, key, Event::Expired, Arrival::Told, notices);
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 //! on every shard. So `PUBLISH` knows its exact count at once, and only has to leave a notice.
 //! Which connections get the message is for their own workers to know.
 
+mod events;
 mod notices;
 
 use std::collections::HashMap;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Scope;
-use crate::event::{Event, EventClass};
+use crate::event::EventClass;
 use crate::resp::Reply;
 
 /// A step's place in its batch's history.
@@ -53,6 +53,9 @@ pub struct Notices {
     pub position: Position,
     /// The keyspace events that are published.
     pub(crate) classes: EventClass,
+    /// The fields that the next event is about, if anybody asks for those.
+    pub(super) subkeys: Vec<Box<[u8]>>,
+    pub(super) scratch: Vec<u8>,
 }
 
 impl Notices {
@@ -99,29 +102,6 @@ impl Notices {
             name,
             body,
         });
-    }
-
-    /// Publishes a keyspace event, if its class is asked for.
-    #[inline]
-    pub(crate) fn event(&mut self, db: usize, key: &[u8], event: Event) {
-        if !self.classes.is_empty() {
-            self.publish_event(db, key, event);
-        }
-    }
-
-    #[inline(never)]
-    fn publish_event(&mut self, db: usize, key: &[u8], event: Event) {
-        if !self.classes.intersects(event.class()) {
-            return;
-        }
-        let (mut db_text, name) = (itoa::Buffer::new(), event.name().as_bytes());
-        let db = db_text.format(db).as_bytes();
-        if self.classes.contains(EventClass::BY_KEY) {
-            self.message(Scope::Channel, &[b"__keyspace@", db, b"__:", key].concat(), name);
-        }
-        if self.classes.contains(EventClass::BY_EVENT) {
-            self.message(Scope::Channel, &[b"__keyevent@", db, b"__:", name].concat(), key);
-        }
     }
 
     fn bytes(&self) -> &[u8] {

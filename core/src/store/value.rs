@@ -65,8 +65,8 @@ pub trait Object: Any + Send {
         None
     }
 
-    /// Removes at most `limit` parts whose deadline is before `now`, and returns how many.
-    fn expire(&mut self, _now: Millis, _limit: usize) -> usize {
+    /// Removes at most `limit` parts whose deadline is before `now`, names them, and returns how many.
+    fn expire(&mut self, _now: Millis, _limit: usize, _name: &mut dyn FnMut(&[u8])) -> usize {
         0
     }
 }

@@ -1,5 +1,7 @@
 //! The kinds of value that belong to one or two directives each.
 
+use tutti_core::event::EventClass;
+
 use super::syntax::{Bytes, Int, Invalid, OneOf, Syntax, Words, join, words};
 use super::values::{IoDriver, OutputLimit, OutputLimits};
 
@@ -159,6 +161,66 @@ impl Syntax for BufferLimits {
     }
 }
 
+/// A letter for each class of keyspace event, and for each family of channels.
+pub struct EventClasses;
+
+impl EventClasses {
+    /// In the order in which they read back.
+    const LETTERS: &[(u8, EventClass)] = &[
+        (b'g', EventClass::GENERIC),
+        (b'$', EventClass::STRING),
+        (b'l', EventClass::LIST),
+        (b's', EventClass::SET),
+        (b'h', EventClass::HASH),
+        (b'z', EventClass::SORTED_SET),
+        (b'x', EventClass::EXPIRED),
+        (b'e', EventClass::EVICTED),
+        (b't', EventClass::STREAM),
+        (b'd', EventClass::MODULE),
+        (b'a', EventClass::ARRAY),
+        (b'n', EventClass::NEW),
+        (b'o', EventClass::OVERWRITTEN),
+        (b'c', EventClass::TYPE_CHANGED),
+        (b'K', EventClass::BY_KEY),
+        (b'E', EventClass::BY_EVENT),
+        (b'm', EventClass::KEY_MISS),
+        (b'S', EventClass::SUBKEYS_BY_KEY),
+        (b'T', EventClass::SUBKEYS_BY_EVENT),
+        (b'I', EventClass::BY_SUBKEY),
+        (b'V', EventClass::SUBKEYS_BY_BOTH),
+    ];
+    /// The letters that `A` stands for.
+    const ALL: &[u8] = b"g$lshzxetda";
+    const EVERY_LETTER: &str = "Ag$lshzxeKEtmdnocaSTIV";
+}
+
+impl Syntax for EventClasses {
+    type Value = EventClass;
+
+    fn parse(&self, text: &[u8]) -> Result<EventClass, Invalid> {
+        let class_of = |letter: &u8| match Self::LETTERS.iter().find(|(known, _)| known == letter) {
+            Some(&(_, class)) => Ok(class),
+            None if *letter == b'A' => self.parse(Self::ALL),
+            None => {
+                Err(format!("Invalid event class character. Use '{}'.", Self::EVERY_LETTER).into())
+            }
+        };
+        text.iter().map(class_of).collect()
+    }
+
+    fn show(&self, classes: &EventClass) -> Vec<u8> {
+        let chosen = Self::LETTERS.iter().filter(|(_, class)| classes.contains(*class));
+        let letters: Vec<_> = chosen.map(|&(letter, _)| letter).collect();
+        let Some(rest) = letters.strip_prefix(Self::ALL) else { return letters };
+        // Redis leaves these three out after an `A`, although it does not stand for them.
+        b"A".iter().chain(rest.iter().filter(|letter| !b"noc".contains(letter))).copied().collect()
+    }
+
+    fn describe(&self) -> String {
+        format!("letters of `{}`", Self::EVERY_LETTER)
+    }
+}
+
 pub const BYTES_OR_PERCENT: Words = Words {
     form: "size or percentage",
     normalize: |words| {
@@ -263,13 +325,6 @@ pub fn built_in(driver: IoDriver) -> Result<IoDriver, &'static str> {
 
 pub fn slice_size(size: i128) -> Result<i128, &'static str> {
     (size.count_ones() == 1).then_some(size).ok_or("array-slice-size must be a power of two")
-}
-
-pub fn event_classes(classes: Vec<u8>) -> Result<Vec<u8>, &'static str> {
-    let are_known = classes.iter().all(|class| b"Ag$lshzxeKEtmdnocaSTIV".contains(class));
-    are_known
-        .then_some(classes)
-        .ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")
 }
 
 pub fn host_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {

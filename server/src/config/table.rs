@@ -4,6 +4,8 @@
 
 use std::path::PathBuf;
 
+use tutti_core::event::EventClass;
+
 use super::directive::{Access::*, Support::*, directives};
 use super::rules::*;
 use super::syntax::*;
@@ -250,9 +252,9 @@ directives! {
     /// Milliseconds before a running script makes others get `BUSY`.
     "busy-reply-threshold" | "lua-time-limit" = "5000", Int(0, LONG), Live, Honoured
         => busy_reply_threshold: u64;
-    /// The kinds of change that are published.
-    "notify-keyspace-events" = "", Checked(Text, event_classes), Live,
-        Limited("tutti publishes no keyspace events");
+    /// The keyspace events that are published, and on which channels.
+    "notify-keyspace-events" = "", EventClasses, Live, Honoured
+        => notify_keyspace_events: EventClass;
     /// Fixes the order of `SCAN` across servers.
     "hash-seed" = "", Text, AtStart, Limited("tutti seeds its hashes at random");
     /// Suspends expiry during an import.

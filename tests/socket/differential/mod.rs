@@ -1,16 +1,18 @@
-//! Sends the same random commands to tutti with four shards and to real Redis, and compares replies and data.
+//! Sends the same random commands to tutti with four shards and to real Redis, and compares replies, keyspace events and data.
 //!
 //! A run is a series of rounds. Each starts from empty servers, dwells on one family so that its values grow,
 //! and ends by comparing all the data. Invariant: the seed alone decides the commands.
 
 mod compare;
 mod dataset;
+mod events;
 mod pools;
 mod template;
 
 use std::env;
 
 use compare::Comparison::{self, Exact, Shape};
+use events::Listeners;
 use fastrand::Rng;
 use pools::Pool;
 use template::{Command, Generator};
@@ -87,11 +89,17 @@ fn tutti_answers_as_redis_does() {
     let background = Generator::new(&BACKGROUND);
     let (tutti, redis) =
         (Server::start(4, &[]), Server::spawn(Program::Redis, PROMPT_TIMEOUTS, |_| {}).ready());
+    let mut listeners = Listeners::new(&tutti, &redis);
     let mut rng = Rng::with_seed(seed as u64);
     for (number, focus) in
         generators.iter().cycle().take(commands.div_ceil(COMMANDS_PER_ROUND)).enumerate()
     {
-        let mut round = Round { tutti: tutti.client(), redis: redis.client(), history: Vec::new() };
+        let mut round = Round {
+            tutti: tutti.client(),
+            redis: redis.client(),
+            listeners: &mut listeners,
+            history: Vec::new(),
+        };
         let draw = |rng: &mut Rng| match rng.u8(..100) {
             0..4 => background.command(rng),
             4..10 => generators[rng.usize(..generators.len())].command(rng),
@@ -103,9 +111,10 @@ fn tutti_answers_as_redis_does() {
     }
 }
 
-struct Round {
+struct Round<'a> {
     tutti: Client,
     redis: Client,
+    listeners: &'a mut Listeners,
     /// The commands so far, with Redis's replies.
     history: Vec<(Command, Value)>,
 }
@@ -113,7 +122,7 @@ struct Round {
 /// The last command of the history got this from tutti.
 struct Difference(String);
 
-impl Round {
+impl Round<'_> {
     fn play(
         &mut self,
         rng: &mut Rng,
@@ -135,6 +144,7 @@ impl Round {
 
     /// Sends `commands` to both servers as one pipeline, and compares the replies.
     fn exchange(&mut self, commands: Vec<Command>) -> Result<(), Difference> {
+        let start = self.history.len();
         let requests: Vec<u8> =
             commands.iter().flat_map(|command| encode(&command.words)).collect();
         self.tutti.send_bytes(&requests);
@@ -152,7 +162,7 @@ impl Round {
             self.history.push((command, expected));
             difference.map_or(Ok(()), |reply| Err(Difference(reply)))?;
         }
-        Ok(())
+        self.listeners.compare(&self.history[start..])
     }
 
     /// Compares the replies to one command, and returns Redis's.

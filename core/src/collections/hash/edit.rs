@@ -10,7 +10,7 @@ use crate::collections::map::{Pair, with_lookahead};
 use crate::event::Event;
 use crate::keyspace::{Entry, Keyspace, Ttl};
 use crate::settings::Settings;
-use crate::store::{Content, Kind, Object};
+use crate::store::{Content, Kind};
 use crate::{Millis, Result};
 
 /// What a new value does to a field's deadline.
@@ -64,10 +64,7 @@ impl<'a> HashMut<'a> {
     /// Removes every field that has lapsed.
     pub fn reap_all(&mut self) {
         let now = self.now;
-        self.expiring(|hash| match hash.entry.object_mut::<LargeHash>() {
-            Some(large) => large.expire(now, usize::MAX),
-            None => hash.timed().expire(now, usize::MAX),
-        });
+        self.expiring(|hash| hash.entry.expire_parts(now));
     }
 
     /// Sets fields, and returns how many are new.
@@ -78,6 +75,7 @@ impl<'a> HashMut<'a> {
         ttl: FieldTtl,
     ) -> usize {
         self.changed = true;
+        self.entry.note_subkeys(pairs.clone().map(|(name, _)| name));
         let longest = self.settings.hash_max_listpack_value;
         if pairs.len() > self.max_small_len()
             || pairs.clone().any(|(name, value)| name.len().max(value.len()) > longest)
@@ -116,12 +114,14 @@ impl<'a> HashMut<'a> {
             small::remove(&mut self.entry, name).is_some()
         };
         self.changed |= removed;
+        self.entry.note_subkeys(removed.then_some(name));
         removed
     }
 
     /// Sets or clears the deadline of a field that exists.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<Millis>) {
         self.changed = true;
+        self.entry.note_subkeys([name]);
         let deadline = deadline.unwrap_or(NEVER);
         match self.entry.object_mut::<LargeHash>() {
             Some(large) => large.set_deadline(name, deadline),

@@ -112,10 +112,11 @@ impl Object for LargeHash {
         self.deadlines.is_some().then_some(self.earliest)
     }
 
-    fn expire(&mut self, now: Millis, limit: usize) -> usize {
+    fn expire(&mut self, now: Millis, limit: usize, visit: &mut dyn FnMut(&[u8])) -> usize {
         let Some(tree) = &mut self.deadlines else { return 0 };
         let soonest = SortedSet::Large(tree).iter().take(limit);
         let lapsed = soonest.take_while(|field| (field.score as Millis) < now);
+        let lapsed = lapsed.inspect(|field| visit(field.member));
         let count = lapsed.map(|Scored { member, .. }| self.fields.remove(member)).count();
         tree.remove_ranks(0..count);
         self.find_earliest();

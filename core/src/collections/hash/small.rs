@@ -115,11 +115,12 @@ impl Object for TimedHash {
         self.deadlines.iter().copied().min().filter(|&deadline| deadline != NEVER)
     }
 
-    fn expire(&mut self, now: Millis, limit: usize) -> usize {
+    fn expire(&mut self, now: Millis, limit: usize, visit: &mut dyn FnMut(&[u8])) -> usize {
         let (mut kept, mut removed) = (Self::new(&[]), 0);
         for ((name, value), &deadline) in pairs(&self.pairs).zip(&self.deadlines) {
             if deadline < now && removed < limit {
                 removed += 1;
+                visit(name);
             } else {
                 counted::append(&mut kept.pairs, 1, [name, value].into_iter());
                 kept.deadlines.push(deadline);

@@ -148,7 +148,7 @@ impl Object for Stream {
         tokens.into_iter().chain(self.alarm).min()
     }
 
-    fn expire(&mut self, now: Millis, limit: usize) -> usize {
+    fn expire(&mut self, now: Millis, limit: usize, _: &mut dyn FnMut(&[u8])) -> usize {
         self.alarm.take_if(|alarm| *alarm < now);
         self.producers.as_mut().map_or(0, |producers| producers.expire(self.retention, now, limit))
     }

@@ -55,10 +55,11 @@ fn bitop(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         }
         _ => {}
     }
-    let sources = db.get_all(args.from(3)).into_iter().map(|value| {
-        value.map_or(Ok(&[][..]), |value| value.of_kind(Kind::String).map(|value| value.bytes()))
-    });
-    let result = combine(operator, sources.collect::<Result<_>>()?);
+    let values = db.get_all(args.from(3), &[Kind::String])?.into_iter();
+    let result = combine(
+        operator,
+        values.map(|value| value.map_or(&[][..], |value| value.bytes())).collect(),
+    );
     reply.count(result.len());
     let result = (!result.is_empty()).then(|| result.into());
     db.store(args.bytes(2), Kind::String, result, Event::Set);

@@ -3,7 +3,6 @@
 use super::{database_number, generic};
 use crate::commands::prelude::*;
 use crate::keyspace::DbIndex;
-use crate::store::Detached;
 
 const SAME_PLACE: CommandError =
     CommandError::Fixed("ERR source and destination objects are the same");
@@ -73,7 +72,7 @@ fn copy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let copies = db.get(from).is_some() && (replace || !exists_in(db, target, to));
     if copies && let Some(value) = db.peek(from).map(|value| value.duplicate()) {
         db.select(target);
-        attach(db, to, value, Event::CopyTo);
+        db.overwrite(to, value.kind(), Event::CopyTo).attach(value);
     }
     reply.flag(copies);
     Ok(())
@@ -86,9 +85,7 @@ fn move_to_database(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result
     }
     let moves = exists(db, key) && !exists_in(db, target, key);
     if moves {
-        let value = detach(db, key, Event::MoveFrom);
-        db.select(target);
-        attach(db, key, value, Event::MoveTo);
+        relocate(db, (key, Event::MoveFrom), target, (key, Event::MoveTo));
     }
     reply.flag(moves);
     Ok(())
@@ -112,14 +109,20 @@ fn require(db: &mut Keyspace, key: &[u8]) -> Result {
 }
 
 fn change_name(db: &mut Keyspace, from: &[u8], to: &[u8]) {
-    let value = detach(db, from, Event::RenameFrom);
-    attach(db, to, value, Event::RenameTo);
+    relocate(db, (from, Event::RenameFrom), db.selected(), (to, Event::RenameTo));
 }
 
-fn detach(db: &mut Keyspace, key: &[u8], event: Event) -> Detached {
-    db.entry(key, event).take().expect("the key was just found")
-}
-
-fn attach(db: &mut Keyspace, key: &[u8], value: Detached, event: Event) {
-    db.overwrite(key, value.kind(), event).attach(value);
+fn relocate(
+    db: &mut Keyspace,
+    (from, leaves): (&[u8], Event),
+    target: DbIndex,
+    (to, arrives): (&[u8], Event),
+) {
+    let source = db.selected();
+    let value = db.entry(from, Event::Unannounced).take().expect("the key was just found");
+    db.select(target);
+    let mut entry = db.overwrite(to, value.kind(), arrives);
+    entry.attach(value);
+    // Redis tells of the new key before it tells of the old one's leaving.
+    entry.announce(source.index(), from, leaves);
 }

@@ -3,7 +3,6 @@
 use super::generic;
 use crate::command::Handler;
 use crate::commands::prelude::*;
-use crate::keyspace::Touch;
 use crate::store::Value;
 
 pub const FAMILY: Family = generic(&[
@@ -29,7 +28,7 @@ const fn question(name: &'static str, handler: Handler) -> Command {
 }
 
 fn encoding(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let value = db.read(args.bytes(2), Touch::No);
+    let value = db.inspect(args.bytes(2));
     reply.bulk_or_null(value.map(crate::commands::encoding));
     Ok(())
 }
@@ -58,7 +57,7 @@ fn measure(
     reply: &mut Reply,
     number_of: impl FnOnce(Value) -> Result<u32>,
 ) -> Result {
-    match db.read(args.bytes(2), Touch::No) {
+    match db.inspect(args.bytes(2)) {
         Some(value) => reply.int(number_of(value)?.into()),
         None => reply.null(),
     }

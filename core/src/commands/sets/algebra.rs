@@ -80,10 +80,8 @@ pub const FAMILY: Family = Family {
 };
 
 fn read_all<'a>(db: &'a mut Keyspace, args: &Args, keys: Range<usize>) -> Result<Vec<Set<'a>>> {
-    let values = db.get_all(keys.map(|index| args.bytes(index))).into_iter();
-    values
-        .map(|value| value.map(|value| value.of_kind(Kind::Set)).transpose().map(Set::of))
-        .collect()
+    let values = db.get_all(keys.map(|index| args.bytes(index)), &[Kind::Set])?;
+    Ok(values.into_iter().map(Set::of).collect())
 }
 
 fn combine(db: &mut Keyspace, args: &Args, reply: &mut Reply, operation: Operation) -> Result {

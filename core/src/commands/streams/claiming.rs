@@ -135,6 +135,8 @@ fn xclaim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 
 fn xautoclaim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let now = db.now();
+    // Redis looks the key up first, and minds what it found last.
+    let entry = hold_counted(db, args.bytes(1));
     let mut claim = Claim::new(args, "XAUTOCLAIM", now)?;
     let start = ids::start(args.bytes(5))?;
     let (mut count, mut index) = (DEFAULT_COUNT, 6);
@@ -150,7 +152,7 @@ fn xautoclaim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         }
     }
     let limit = count as usize;
-    change_stream(hold_counted(db, args.bytes(1))?, |stream| {
+    change_stream(entry?, |stream| {
         let (group, log) = named_group(stream, args)?;
         let mut visit = Visit::new(group, args.bytes(3), now);
         let mut next = visit.group.pending().first_from(Included(&start)).map(|(id, _)| *id);

@@ -52,7 +52,7 @@ impl Outcome {
 
     /// A change of a group's progress or pending list, which has no event.
     fn quiet(is_changed: bool) -> Self {
-        Self::of(is_changed, Event::Unannounced)
+        Self::of(is_changed, Event::Bookkeeping)
     }
 }
 

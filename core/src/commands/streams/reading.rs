@@ -241,9 +241,10 @@ impl Parts {
 
 fn xread(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let options = ReadOptions::parse(args, Reader::Alone, db.now())?;
-    let (mut parts, mut pinned) = (Parts::new(reply), Vec::new());
+    let (mut parts, mut pinned, mut missing) = (Parts::new(reply), Vec::new(), Vec::new());
     for (key, id_index) in options.streams(args) {
         let log = get_stream(db, key)?.map(|stream| &stream.log);
+        missing.extend(log.is_none().then_some(key));
         let after = match args.bytes(id_index) {
             b">" => return Err(NEW_WITHOUT_GROUP),
             b"+" => log.and_then(Log::last).and_then(|last| last.id.previous()).unwrap_or(Id::MAX),
@@ -261,6 +262,8 @@ fn xread(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             parts.add(reply, key, |reply| reply_each(reply, entries, reply_entry) > 0);
         }
     }
+    // Redis looks twice, and tells of each miss.
+    missing.into_iter().for_each(|key| _ = db.get(key));
     if parts.count == 0 && options.blocks {
         return Err(Wait { pinned, ..options.wait() }.into());
     }

@@ -56,7 +56,9 @@ impl Options {
 
 fn lcs(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let limit = db.settings().proto_max_bulk_len;
-    let values = db.get_all(args.from(1).take(2));
+    // Redis looks both keys up before it minds what they hold.
+    args.from(1).take(2).for_each(|key| _ = db.get(key));
+    let values = [1, 2].map(|index| db.peek(args.bytes(index)));
     if values.iter().flatten().any(|value| value.kind() != Kind::String) {
         return Err(NOT_STRINGS);
     }

@@ -247,7 +247,7 @@ fn write_pairs(
         return false;
     }
     // Unlike SET, MSETEX announces the deadline first, and stores one that is past.
-    let first_event = if let Ttl::At(_) = ttl { Event::Expire } else { Event::Set };
+    let first_event = if let Ttl::At(_) = ttl { Event::ExpireOfNewValue } else { Event::Set };
     for key in keys {
         let mut entry = db.overwrite(args.bytes(key), Kind::String, first_event);
         entry.put(Content::of_arg(args, key + 1), ttl);

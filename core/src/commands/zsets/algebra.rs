@@ -113,13 +113,12 @@ struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn of(value: Option<Value<'a>>) -> Result<Self> {
+    fn of(value: Option<Value<'a>>) -> Self {
         let (sorted, plain) = match value.map(|value| value.kind()) {
-            None | Some(Kind::SortedSet) => (SortedSet::of(value), Set::of(None)),
             Some(Kind::Set) => (SortedSet::of(None), Set::of(value)),
-            Some(_) => return Err(CommandError::WrongType),
+            _ => (SortedSet::of(value), Set::of(None)),
         };
-        Ok(Self { sorted, plain, digits: OnceCell::new(), weight: 1.0 })
+        Self { sorted, plain, digits: OnceCell::new(), weight: 1.0 }
     }
 
     fn len(&self) -> usize {
@@ -179,8 +178,9 @@ impl<'a> Request<'a> {
             return Err(CommandError::Syntax);
         }
         let hasher = db.hasher();
-        let values = db.get_all(args.from(first).take(count as usize));
-        let inputs = values.into_iter().map(Input::of).collect::<Result<_>>()?;
+        let values =
+            db.get_all(args.from(first).take(count as usize), &[Kind::SortedSet, Kind::Set])?;
+        let inputs = values.into_iter().map(Input::of).collect();
         let aggregate = Aggregate::Sum;
         let mut request =
             Self { operation, inputs, aggregate, with_scores: false, limit: 0, hasher };
