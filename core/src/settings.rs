@@ -19,6 +19,7 @@ pub struct Settings {
     pub stream_idmp_maxsize: usize,
     pub hll_sparse_max_bytes: usize,
     pub notify_keyspace_events: EventClass,
+    pub tracking_table_max_keys: usize,
     pub usage: UsageMeter,
 }
 
@@ -48,6 +49,7 @@ impl Default for Settings {
             stream_idmp_maxsize: 100,
             hll_sparse_max_bytes: 3000,
             notify_keyspace_events: EventClass::empty(),
+            tracking_table_max_keys: 1_000_000,
             usage: UsageMeter::Recency,
         }
     }

@@ -11,6 +11,7 @@ use tutti_core::keyspace::{self, DbIndex, Touch};
 use tutti_core::resp::Protocol;
 
 use crate::commands::subscriptions::Subscribed;
+use crate::commands::tracking::Tracking;
 use crate::commands::transactions::Transaction;
 
 /// Counts up from 1, and is never used again.
@@ -25,6 +26,8 @@ pub struct Client {
     pub connected_at: Millis,
     /// Changed only by the steps that block and serve it, so an exclusive step sees the truth.
     pub is_blocked: AtomicBool,
+    /// Whether an invalidation found that the client it is redirected to had gone.
+    pub has_broken_redirect: AtomicBool,
     pub traffic: Traffic,
     session: Mutex<Session>,
 }
@@ -52,6 +55,7 @@ pub struct Session {
     /// Whether the commands being routed are those of an `EXEC`.
     pub is_executing: bool,
     pub subscriptions: Subscribed,
+    pub tracking: Option<Box<Tracking>>,
     /// `CLIENT NO-EVICT` asked that it be kept when memory runs short.
     pub is_spared: bool,
     /// Nothing more is read, and the connection closes once its replies are sent.
@@ -88,6 +92,7 @@ impl Client {
             peer,
             connected_at: now,
             is_blocked: AtomicBool::new(false),
+            has_broken_redirect: AtomicBool::new(false),
             traffic: Traffic::default(),
             session: Mutex::new(Session::new(now)),
         }
@@ -132,6 +137,7 @@ impl Session {
             transaction: Transaction::default(),
             is_executing: false,
             subscriptions: Subscribed::default(),
+            tracking: None,
             is_spared: false,
             is_quitting: false,
             name: Vec::new(),
@@ -152,7 +158,7 @@ impl Session {
     /// Whether it may be sent what it did not ask for.
     #[inline(always)]
     pub fn listens(&self) -> bool {
-        self.subscriptions.any()
+        self.subscriptions.any() | self.tracking.is_some()
     }
 
     /// Undoes what the connection chose. What is known about it stays.

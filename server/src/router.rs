@@ -13,7 +13,7 @@ use tutti_core::{CommandError, Millis, Result};
 
 use crate::batch::{Batch, Flow, untied_slots};
 use crate::client::{Client, Replies, Session};
-use crate::commands::{Action, Call, Spec, subscriptions, transactions};
+use crate::commands::{Action, Call, Spec, subscriptions, tracking, transactions};
 use crate::rules::Rules;
 use crate::server::Server;
 use crate::slow_scripts::Pace;
@@ -94,6 +94,7 @@ impl Router<'_> {
             return Flow::Quit;
         }
         self.session.last_command = spec.map(|spec| spec.meta.name);
+        let protocol = self.session.protocol;
         let hearing = self.session.listens().then(|| self.batch.hear(self.session.protocol));
         // `CLIENT REPLY` decides on its own reply too.
         let may_mute = self.session.replies != Replies::On
@@ -113,6 +114,12 @@ impl Router<'_> {
             self.batch.hear_as_placed(place);
             // What comes after the command reaches the connection as the command left it.
             self.batch.hear(self.session.protocol);
+        } else if self.session.protocol != protocol {
+            // Another client may redirect its invalidations here.
+            self.batch.hear(self.session.protocol);
+        }
+        if flow != Flow::Exclusive {
+            tracking::end_command(self.session, spec);
         }
         if flow != Flow::Exclusive && self.session.replies != Replies::On {
             let is_muted = self.session.mutes_reply();
@@ -129,6 +136,24 @@ impl Router<'_> {
     /// Routes a command that was admitted: one on its own, or one of a transaction at its `EXEC`.
     #[inline]
     pub fn route(&mut self, request: Request, spec: &'static Spec, action: Action) -> Result<Flow> {
+        let first = self.batch.steps();
+        let flow = self.route_action(request, spec, action);
+        if let Some(tracking) = &self.session.tracking
+            && let Action::Data(_) | Action::Planned(_) = action
+        {
+            let is_script = matches!(action, Action::Planned(_));
+            self.batch.track_steps(first, tracking.caller(self.client.id), &spec.meta, is_script);
+        }
+        flow
+    }
+
+    #[inline]
+    fn route_action(
+        &mut self,
+        request: Request,
+        spec: &'static Spec,
+        action: Action,
+    ) -> Result<Flow> {
         let args = self.requests.args(request);
         match action {
             Action::Data(run) => {
@@ -221,6 +246,7 @@ impl Router<'_> {
     pub fn release_all(&mut self) {
         transactions::discard_silently(self);
         subscriptions::leave_all_silently(self);
+        tracking::stop(self);
     }
 
     /// Refuses a command that is allowed while a script is busy, but not in a form that needs a shard.

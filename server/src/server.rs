@@ -39,6 +39,8 @@ pub enum Message {
     Close(ClientId),
     /// The messages of another worker's batch.
     Notices(Arc<Notices>),
+    /// Repeats a batch's invalidations for a client that got them ahead of the reply that it was served.
+    InvalidationsAgain(ClientId, Arc<Notices>),
     /// A slow script began, became busy or ended.
     PaceChanged,
 }
@@ -105,8 +107,12 @@ impl Server {
             std::array::from_fn::<_, 5, _>(|index| u64::from_ne_bytes(random.as_chunks().0[index]));
         let (hasher, mut rng) = (KeyHasher::new(hash_seeds), fastrand::Rng::with_seed(seed));
         let run_id = (0..40).map(|_| rng.digit(16)).collect();
-        let shards = (0..config.shards)
-            .map(|_| Box::new(Shard::new(config.databases, &hasher, rng.u64(..))));
+        let tracked_keys = Arc::default();
+        let shards = (0..config.shards).map(|_| {
+            let mut shard = Box::new(Shard::new(config.databases, &hasher, rng.u64(..)));
+            shard.tracking.keys_of_all_shards = Arc::clone(&tracked_keys);
+            shard
+        });
         Ok(Self {
             engine: Engine::new(shards.collect(), now, move |worker| wakers[worker].wake()),
             registry: commands::registry(),

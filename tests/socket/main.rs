@@ -3,6 +3,7 @@
 mod atomicity;
 mod blocking;
 mod busy;
+mod caching;
 mod client;
 mod command_table;
 mod config;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::key_map::KeyMap;
-use super::{DbIndex, Keyspace, Shard};
+use super::{Caller, DbIndex, Keyspace, Shard};
 use crate::command::Handler;
 use crate::resp::{Args, OwnedRequest, Protocol, Reply};
 use crate::store::{KeyHasher, Kind};
@@ -50,6 +50,7 @@ pub trait Client: std::any::Any + Send + Sync {
 pub struct Waiter {
     pub client: Arc<dyn Client>,
     pub wait: Wait,
+    pub caller: Caller,
     request: OwnedRequest,
     handler: Handler,
     db: DbIndex,
@@ -169,6 +170,7 @@ impl Keyspace<'_> {
         let waiter = Arc::new(Waiter {
             client,
             wait,
+            caller: self.notices.caller,
             request,
             handler,
             db: self.selected(),
@@ -237,7 +239,11 @@ impl Keyspace<'_> {
                 continue;
             }
             let mut reply = Reply::new(waiter.protocol);
-            match self.run_blocking(waiter.handler, &waiter.args(), &mut reply) {
+            let result = self.as_caller(waiter.caller, |db| {
+                let result = db.run_blocking(waiter.handler, &waiter.args(), &mut reply);
+                result.inspect(|()| waiter.keys().for_each(|(key, _)| db.remember_read(key)))
+            });
+            match result {
                 Ok(()) => {}
                 Err(CommandError::Blocked(_)) => continue,
                 Err(error) => self.fail(&mut reply, 0, &error),

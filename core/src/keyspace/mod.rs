@@ -12,6 +12,7 @@ mod key_map;
 mod lookahead;
 mod run;
 mod shard;
+mod tracking;
 mod usage;
 mod watch;
 
@@ -21,6 +22,7 @@ pub use entry::{Entry, Ttl};
 pub use expiry::Sweep;
 pub use lookahead::{Hint, Lookahead};
 pub use shard::{Garbage, Shard, ShardStats};
+pub use tracking::{Caller, Tracker};
 pub use usage::UsageClock;
 pub use watch::Watch;
 

@@ -9,6 +9,13 @@ impl Keyspace<'_> {
     /// Runs a command of any kind in one piece. After an error, the caller must [`Self::fail`].
     #[inline]
     pub fn run(&mut self, meta: &Meta, run: Run, args: &Args, reply: &mut Reply) -> Result {
+        let result = self.run_whole(meta, run, args, reply);
+        self.remember_reads(meta, args);
+        result
+    }
+
+    #[inline]
+    fn run_whole(&mut self, meta: &Meta, run: Run, args: &Args, reply: &mut Reply) -> Result {
         let mark = reply.mark();
         let (merge, total) = match run {
             Run::Keyed(handler) | Run::Everywhere(handler) | Run::EverywhereIf(_, handler) => {

@@ -3,6 +3,7 @@
 use super::blocking::Waiters;
 use super::expiry::SweepCursor;
 use super::key_map::KeyMap;
+use super::tracking::TrackingTable;
 use super::watch::Version;
 use crate::event::{Arrival, Event};
 use crate::pubsub::{Notices, Subscriptions};
@@ -32,6 +33,7 @@ pub struct Shard {
     pub(super) versions: KeyMap<Version>,
     /// How many subscribers each of its channels has, and each pattern.
     pub subscribers: Subscriptions<usize>,
+    pub tracking: TrackingTable,
     pub(super) garbage: Vec<Garbage>,
     pub(super) changes: u64,
     pub stats: ShardStats,
@@ -46,6 +48,7 @@ impl Shard {
             waiters: Waiters::new(hasher),
             versions: KeyMap::new(hasher),
             subscribers: Subscriptions::new(hasher),
+            tracking: TrackingTable::new(hasher),
             garbage: Vec::new(),
             changes: 0,
             stats: ShardStats::default(),
@@ -82,7 +85,7 @@ impl Shard {
         notices: &mut Notices,
     ) {
         self.waiters.key_changed(db, key);
-        if !self.versions.is_empty() | notices.wants_events() {
+        if !self.versions.is_empty() | self.tracking.is_in_use() | notices.wants_events() {
             self.tell_of_change(db, key, event, arrival, notices);
         }
     }
@@ -99,6 +102,11 @@ impl Shard {
         let is_visible = arrival == Arrival::New || !event.is_bookkeeping();
         if is_visible && let Some(version) = self.versions.get_mut(db, key) {
             version.number += 1;
+        }
+        if is_visible && self.tracking.is_in_use() {
+            // Expiry is nobody's write, even when a command comes upon it.
+            let is_expiry = matches!(event, Event::Expired | Event::HExpired);
+            self.tracking.key_changed(key, (!is_expiry).then_some(notices.caller.id), notices);
         }
         if notices.wants_events() {
             notices.publish_write(db, key, event, arrival);

@@ -7,7 +7,7 @@ mod notices;
 
 use std::collections::HashMap;
 
-pub use notices::{Notice, Notices, Position, Subject};
+pub use notices::{Invalidation, Notice, Notices, Position, Stale, Subject};
 
 use crate::patterns::PatternIndex;
 use crate::store::KeyHasher;

@@ -1,9 +1,10 @@
-//! What a batch's steps have to tell connections that did not ask: messages, encoded once.
+//! What a batch's steps have to tell connections that did not ask: messages, encoded once, and invalidations.
 
 use std::ops::Range;
 
 use super::Scope;
 use crate::event::EventClass;
+use crate::keyspace::Caller;
 use crate::resp::Reply;
 
 /// A step's place in its batch's history.
@@ -34,6 +35,27 @@ impl Position {
 pub enum Subject {
     /// A message to a plain channel or a shard channel.
     Message(Scope),
+    Invalidation(Invalidation),
+}
+
+/// Word to a client that something in its cache is stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Invalidation {
+    pub client: u64,
+    /// The client that is told in its place.
+    pub redirect: Option<u64>,
+    pub stale: Stale,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stale {
+    /// A key that it read.
+    Key,
+    /// A key that starts with one of its prefixes.
+    Prefixed {
+        prefix_len: usize,
+    },
+    Everything,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +73,7 @@ pub struct Notices {
     list: Vec<Notice>,
     /// The position of the step that is running.
     pub position: Position,
+    pub(crate) caller: Caller,
     /// The keyspace events that are published.
     pub(crate) classes: EventClass,
     /// The fields that the next event is about, if anybody asks for those.
@@ -63,7 +86,7 @@ impl Notices {
         &self.list
     }
 
-    /// A message's channel.
+    /// A message's channel, or an invalidation's key.
     pub fn name(&self, notice: &Notice) -> &[u8] {
         &self.bytes()[notice.name.clone()]
     }
@@ -102,6 +125,19 @@ impl Notices {
             name,
             body,
         });
+    }
+
+    pub(crate) fn invalidation(&mut self, invalidation: Invalidation, key: &[u8]) {
+        // All who hear of one change share its key.
+        let name = match self.list.last() {
+            Some(last) if self.name(last) == key => last.name.clone(),
+            _ => {
+                self.encoded.encoded(key);
+                self.encoded.mark() - key.len()..self.encoded.mark()
+            }
+        };
+        let subject = Subject::Invalidation(invalidation);
+        self.list.push(Notice { position: self.position, subject, name, body: 0..0 });
     }
 
     fn bytes(&self) -> &[u8] {

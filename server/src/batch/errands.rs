@@ -132,7 +132,7 @@ impl Batch {
     }
 
     /// Adds a step that replies nothing, and returns its index.
-    fn push_silent(&mut self, lane: usize, errand: Errand) -> u32 {
+    pub(super) fn push_silent(&mut self, lane: usize, errand: Errand) -> u32 {
         let task = self.errand(lane, errand);
         self.push_unplanned(lane, Step::of_nobody(task))
     }

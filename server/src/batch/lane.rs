@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use tutti_core::command::{Handler, Piece};
 use tutti_core::keyspace::{
-    DbIndex, Hint, Keyspace, Lookahead, Served, Sweep, Touch, Waiter, Watch,
+    DbIndex, Hint, Keyspace, Lookahead, Served, Sweep, Touch, Tracker, Waiter, Watch,
 };
 use tutti_core::pubsub::{Notices, Position};
 use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
 use tutti_core::{CommandError, Result};
 
+use super::tracked::Tracked;
 use super::{KEEP_BYTES, Subscription, recycle};
-use crate::client::Client;
+use crate::client::{Client, ClientId};
 
 /// Work that routing prepared for one call of a command, such as a script that it looked up.
 pub trait Job: Send + Sync {
@@ -26,6 +27,8 @@ pub(super) enum Task {
     Piece(Piece, u32),
     /// An index of the lane's errands.
     Errand(u32),
+    /// An index of the lane's tracked steps.
+    Tracked(u32),
 }
 
 /// A step that is too rare to deserve room in every [`Task`].
@@ -41,6 +44,7 @@ pub(super) enum Errand {
     /// transaction's other steps, which are all in this lane, are skipped.
     Guard(Vec<Arc<Watch>>, usize),
     Count(Subscription),
+    Track(ClientId, Option<Arc<Tracker>>),
     /// Active expiry for the shard at this place among those lent. It counts 1 if there is more to do.
     Sweep(usize),
 }
@@ -86,6 +90,7 @@ pub(super) struct Lane {
     pub steps: Vec<Step>,
     pub hints: Vec<Hint>,
     pub errands: Vec<Errand>,
+    pub tracked: Vec<Tracked>,
     /// Locked by whichever thread runs the lane.
     output: Mutex<Output>,
 }
@@ -104,6 +109,7 @@ impl Lane {
         recycle(&mut self.steps);
         recycle(&mut self.hints);
         recycle(&mut self.errands);
+        recycle(&mut self.tracked);
         let output = self.output();
         output.reply.rope.clear(KEEP_BYTES);
         recycle(&mut output.ends);
@@ -141,7 +147,7 @@ impl Lane {
 
     /// Returns what the step counted.
     #[inline(always)]
-    fn run_step(
+    pub fn run_step(
         &self,
         step: &Step,
         db: &mut Keyspace,
@@ -156,6 +162,9 @@ impl Lane {
         let result = match step.task {
             Task::Command(handler) => handler(db, &args, reply),
             Task::Piece(piece, key) => return piece(db, &args, key as usize, reply),
+            Task::Tracked(index) => {
+                return self.tracked[index as usize].run(self, step, db, requests, output);
+            }
             Task::Errand(index) => match self.errands[index as usize].run(db, &args, output) {
                 Ok(counts) => return counts.into(),
                 Err(error) => Err(error),
@@ -205,6 +214,7 @@ impl Errand {
                 return Ok(output.is_skipping);
             }
             Self::Count(change) => db.count_subscriber(change.scope, &change.name, change.joins),
+            Self::Track(client, tracker) => db.set_tracker(*client, tracker.as_ref()),
             Self::Sweep(place) => return Ok(db.sweep(*place) == Sweep::Behind),
         }
         Ok(false)

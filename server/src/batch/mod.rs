@@ -8,6 +8,7 @@ mod errands;
 mod lane;
 mod route;
 mod stitch;
+mod tracked;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -204,9 +205,11 @@ impl engine::Batch for Batch {
     }
 
     fn take_messages(&mut self) -> Vec<(usize, Message)> {
-        let (mut messages, mut notices) = (Vec::new(), Vec::new());
+        let (mut messages, mut notices, mut caching) = (Vec::new(), Vec::new(), Vec::new());
         for lane in self.parts.iter().copied().chain([self.joint_lane()]) {
             let output = self.lanes[lane].output();
+            let callers = output.served.iter().map(|served| served.waiter.caller);
+            caching.extend(callers.filter(|caller| caller.caches).map(|caller| caller.id));
             messages.extend(output.served.drain(..).map(Message::served));
             if !output.notices.list().is_empty() {
                 notices.push(std::mem::take(&mut output.notices));
@@ -220,6 +223,9 @@ impl engine::Batch for Batch {
             });
             messages
                 .extend(listening.map(|(worker, _)| (worker, Message::Notices(notices.clone()))));
+            // The home worker delivers the notices with the batch itself, which goes before its messages.
+            let again = |id| (self.home, Message::InvalidationsAgain(id, notices.clone()));
+            messages.extend(caching.into_iter().map(again));
         }
         messages
     }

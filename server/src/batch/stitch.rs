@@ -7,6 +7,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::command::Merge;
 use tutti_core::keyspace::Waiter;
@@ -50,6 +51,8 @@ pub(super) enum Stitch {
         listener: Listener,
     },
     Subscription(Subscription),
+    /// This worker has one listener fewer.
+    EndOfListening(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -206,6 +209,9 @@ impl Batch {
                     unheard.deliver(before, replies);
                 }
                 Stitch::Subscription(ref change) => replies.subscribe(share.recipient, change),
+                Stitch::EndOfListening(worker) => {
+                    _ = self.server.workers[worker].listeners.fetch_sub(1, Relaxed)
+                }
                 Stitch::Mute(is_muted) => share.is_muted = is_muted,
                 Stitch::EndOfGuard => share.is_skipping = false,
                 _ => {

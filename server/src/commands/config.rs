@@ -37,7 +37,7 @@ fn get(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn set(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+fn set(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if !args.len().is_multiple_of(2) {
         return Err(CommandError::Syntax);
     }
@@ -50,6 +50,7 @@ fn set(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Res
     }
     let new = old.with(&pairs).map_err(CommandError::formatted)?;
     process::reconfigure(old, &new).map_err(CommandError::formatted)?;
+    db.trim_tracking(new.tracking_table_max_keys);
     call.server.set_rules(call.rules.with_config(new));
     reply.ok();
     Ok(())

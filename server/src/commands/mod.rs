@@ -9,6 +9,7 @@ mod introspection;
 mod process;
 pub mod scripting;
 pub mod subscriptions;
+pub mod tracking;
 pub mod transactions;
 
 use std::sync::Arc;
@@ -40,6 +41,7 @@ const FAMILIES: &[&Family] = &[
     &scripting::FUNCTIONS,
     &scripting::SCRIPTS,
     &subscriptions::FAMILY,
+    &tracking::FAMILY,
     &transactions::FAMILY,
 ];
 

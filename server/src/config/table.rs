@@ -88,8 +88,9 @@ directives! {
     /// A client is closed when its unsent replies pass the hard limit, or stay past the soft one. 0 is none.
     "client-output-buffer-limit" = "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
         BufferLimits, Live, Honoured => client_output_buffer_limit: OutputLimits;
-    /// How many keys client-side caching may track.
-    "tracking-table-max-keys" = "1000000", Int(0, LONG), Live, Inert;
+    /// How many keys client-side caching may track. Past that, some are invalidated. 0 is no limit.
+    "tracking-table-max-keys" = "1000000", Int(0, LONG), Live, Honoured
+        => tracking_table_max_keys: usize;
     /// The zone name that clients are told.
     "availability-zone" = "", Text, Live, Limited("tutti reports no zone");
     /// Makes Valkey call itself Redis.

@@ -65,7 +65,7 @@ impl Audience {
             one.subject == next.subject && notices.name(one) == notices.name(next)
         };
         for run in which.chunk_by(is_same_channel) {
-            let Subject::Message(scope) = run[0].subject;
+            let Subject::Message(scope) = run[0].subject else { continue };
             let channel = notices.name(&run[0]);
             // A connection that is reached in two ways gets both forms of a message before the next.
             let mut ways = 0;

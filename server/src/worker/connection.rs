@@ -41,6 +41,8 @@ pub struct Connection {
     pub is_subscriber: bool,
     /// The protocol of its messages, as of the last reply that it was given.
     pub protocol: Protocol,
+    /// How many subscriptions it has, as of the same reply.
+    pub subscriptions: usize,
     pub peer_has_ended: bool,
     pub is_reading: bool,
     /// Whether it must close at once, replies or not.
@@ -69,6 +71,7 @@ impl Connection {
             has_input: false,
             is_subscriber: false,
             protocol: Protocol::Resp2,
+            subscriptions: 0,
             peer_has_ended: false,
             is_reading: true,
             is_broken: false,

@@ -15,6 +15,7 @@ use tutti_core::resp::{Protocol, Reply, Rope};
 
 use super::audience::{Audience, Ears, Frames};
 use super::connection::{Connection, State};
+use super::invalidations;
 use super::outbox::SpareRopes;
 use crate::batch::{Listener, Outcome, Recipient, Replies, Subscription};
 use crate::client::{Client, ClientId};
@@ -31,7 +32,7 @@ const IDLE_INBOX_BYTES: usize = 1024;
 const LISTENERS_PER_TURN: usize = 256;
 
 pub struct Connections {
-    server: &'static Server,
+    pub server: &'static Server,
     stats: &'static WorkerStats,
     by_token: Vec<Option<Connection>>,
     tokens: HashMap<ClientId, Token, ahash::RandomState>,
@@ -353,12 +354,16 @@ impl Replies for Delivery<'_> {
 
     fn subscribe(&mut self, recipient: Recipient, change: &Subscription) {
         self.audience.change(recipient, change);
+        if let Some(Connection { subscriptions, .. }) = self.connections.touch(recipient) {
+            *subscriptions = if change.joins { *subscriptions + 1 } else { *subscriptions - 1 };
+        }
         if !change.joins {
             self.connections.stats.listeners.fetch_sub(1, Relaxed);
         }
     }
 
     fn deliver(&mut self, notices: &Notices, which: &[Notice]) {
+        invalidations::deliver(self.connections, notices, which, |_| true);
         self.audience.deliver(notices, which, self.connections);
     }
 }

@@ -14,6 +14,7 @@ use tutti_core::keyspace::Watch;
 use super::audience::Audience;
 use super::connection::State;
 use super::connections::{Connections, Delivery};
+use super::invalidations;
 use crate::batch::{Batch, Recipient, Replies};
 use crate::driver::Driver;
 use crate::engine::{Exclusive, Mail, Permit};
@@ -352,6 +353,9 @@ impl Front {
             }
             Message::Notices(notices) => Delivery { connections, audience: &mut self.audience }
                 .deliver(&notices, notices.list()),
+            Message::InvalidationsAgain(id, notices) => {
+                invalidations::deliver(connections, &notices, notices.list(), |client| client == id)
+            }
             Message::Close(id) => {
                 if let Some(connection) =
                     connections.find(id).and_then(|recipient| connections.touch(recipient))

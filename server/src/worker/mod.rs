@@ -10,6 +10,7 @@ mod connection;
 mod connections;
 mod front;
 mod intake;
+mod invalidations;
 mod outbox;
 
 use std::cell::{Cell, RefCell, RefMut};

@@ -38,6 +38,7 @@ fn dbsize(db: &mut Keyspace, _: &Args, _: usize, _: &mut Reply) -> usize {
 
 fn flushdb(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     db.flush(db.selected(), freeing(args)?);
+    db.invalidate_everything();
     reply.ok();
     Ok(())
 }
@@ -45,6 +46,7 @@ fn flushdb(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 fn flushall(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let freeing = freeing(args)?;
     db.databases().for_each(|index| db.flush(index, freeing));
+    db.invalidate_everything();
     reply.ok();
     Ok(())
 }
@@ -62,6 +64,8 @@ fn swapdb(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let first = database_number(args, 1).or(Err(INVALID_FIRST))?;
     let second = database_number(args, 2).or(Err(INVALID_SECOND))?;
     db.swap_databases(db.database(first)?, db.database(second)?);
+    // Redis tells nobody, which leaves caches stale.
+    db.invalidate_everything();
     reply.ok();
     Ok(())
 }

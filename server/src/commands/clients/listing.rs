@@ -10,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use tutti_core::keyspace::Touch;
 
 use crate::client::{Client, Session, Traffic};
-use crate::commands::Call;
 use crate::commands::connection::DEFAULT_USER;
 use crate::commands::subscriptions::SCOPES;
 use crate::commands::transactions::count_keys;
+use crate::commands::{Call, tracking};
 
 pub fn line(call: &Call, client: &Client) -> String {
     call.with_session(client, |session| describe(call, client, session))
@@ -55,7 +55,7 @@ fn describe(call: &Call, client: &Client, session: &Session) -> String {
          multi={queued} watch={watched} qbuf={buffered} qbuf-free={free} argv-mem=0 \
          multi-mem={queued_bytes} rbs=0 rbp=0 obl=0 oll={entries} omem={unsent} \
          omem-shared=0 omem-unshared={unsent} tot-mem={memory} events={events} cmd={command} \
-         user={DEFAULT_USER} redir=-1 resp={protocol} lib-name={library_name} \
+         user={DEFAULT_USER} redir={redirect} resp={protocol} lib-name={library_name} \
          lib-ver={library_version} io-thread={worker} tot-net-in={bytes_in} \
          tot-net-out={bytes_out} tot-cmds={commands} read-events={reads} \
          avg-pipeline-len-sum={commands} avg-pipeline-len-cnt={reads}\n",
@@ -68,6 +68,7 @@ fn describe(call: &Call, client: &Client, session: &Session) -> String {
         queued = if is_in_transaction(session) { size.commands as i64 } else { -1 },
         queued_bytes = size.bytes,
         watched = count_keys(&session.transaction.watches),
+        redirect = tracking::redirect_id(session),
         db = session.db.index(),
         free = capacity.saturating_sub(buffered),
         entries = u8::from(unsent > 0),
@@ -88,6 +89,9 @@ fn flags(client: &Client, session: &Session) -> String {
         (session.subscriptions.any(), 'P'),
         (is_in_transaction(session), 'x'),
         (client.is_blocked.load(Relaxed), 'b'),
+        (session.tracking.is_some(), 't'),
+        (tracking::has_broken_redirect(client, session), 'R'),
+        (session.tracking.as_ref().is_some_and(|tracking| tracking.is_broadcast()), 'B'),
         (session.is_quitting, 'c'),
         (client.peer.is_none(), 'U'),
         (session.is_spared, 'e'),

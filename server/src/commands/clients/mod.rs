@@ -9,7 +9,7 @@ use tutti_core::keyspace::Touch;
 use super::prelude::*;
 use crate::client::Replies;
 
-const OPEN_TO_ALL: &[Flag] = &[NoScript, Loading, Stale];
+pub const OPEN_TO_ALL: &[Flag] = &[NoScript, Loading, Stale];
 const FOR_ADMINS: &[Flag] = &[Admin, NoScript, Loading, Stale];
 
 pub const FAMILY: Family = Family {
@@ -141,7 +141,7 @@ fn is_on(args: &Args) -> Result<bool> {
 }
 
 /// Whether the argument at `index` is the first of two keywords. It must be one of them.
-fn switch(args: &Args, index: usize, keywords: [&str; 2]) -> Result<bool> {
+pub fn switch(args: &Args, index: usize, keywords: [&str; 2]) -> Result<bool> {
     let chosen = keywords.iter().position(|keyword| args.is(index, keyword));
     Ok(chosen.ok_or(CommandError::Syntax)? == 0)
 }

@@ -97,13 +97,14 @@ fn server(call: &Call, _: &Keyspace, report: &mut Report) {
 
 fn clients(call: &Call, db: &Keyspace, report: &mut Report) {
     let clients = &call.server.clients;
-    let (mut blocked, mut subscribed, mut watching) = (0, 0, 0);
+    let (mut blocked, mut subscribed, mut watching, mut tracking) = (0, 0, 0, 0);
     // The shards hear that a watch ended some time after the fact, so the sessions are asked.
     let mut watches = Vec::new();
     for client in clients {
         blocked += usize::from(client.is_blocked.load(Relaxed));
         call.with_session(&client, |session| {
             subscribed += usize::from(session.subscriptions.any());
+            tracking += usize::from(session.tracking.is_some());
             watching += usize::from(!session.transaction.watches.is_empty());
             watches.extend_from_slice(&session.transaction.watches);
         });
@@ -111,6 +112,7 @@ fn clients(call: &Call, db: &Keyspace, report: &mut Report) {
     report.field("connected_clients", clients.len());
     report.field("maxclients", call.rules.config.maxclients);
     report.field("blocked_clients", blocked);
+    report.field("tracking_clients", tracking);
     report.field("pubsub_clients", subscribed);
     report.field("watching_clients", watching);
     report.field("total_watched_keys", count_keys(&watches));
@@ -160,6 +162,11 @@ fn stats(call: &Call, db: &Keyspace, report: &mut Report) {
     // Every shard has all the patterns.
     report.field("pubsub_patterns", channels(Scope::Pattern).next().unwrap_or(0));
     report.field("pubsubshard_channels", channels(Scope::ShardChannel).sum::<usize>());
+    let tables = || db.shards().map(|shard| &shard.tracking);
+    report.field("tracking_total_keys", tables().map(|table| table.key_count()).sum::<usize>());
+    report.field("tracking_total_items", tables().map(|table| table.read_count()).sum::<usize>());
+    report
+        .field("tracking_total_prefixes", tables().next().map_or(0, |table| table.prefix_count()));
     report.field(
         "total_error_replies",
         of_workers(|worker| &worker.error_replies) + of_shards(|shard| shard.error_replies),
