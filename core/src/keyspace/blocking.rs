@@ -6,7 +6,7 @@
 //! Invariant: a waiter is queued on all of its keys or on none. The engine sees to it that a step
 //! which changes one of those keys is lent the shards of all that the waiter may touch.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::key_map::KeyMap;
 use super::{Caller, DbIndex, Keyspace, Shard};
 use crate::command::Handler;
+use crate::pubsub::Notices;
 use crate::resp::{Args, OwnedRequest, Protocol, Reply};
 use crate::store::{KeyHasher, Kind};
 use crate::{CommandError, Millis};
@@ -86,33 +87,31 @@ struct Queue {
 /// The clients that are blocked on one shard's keys.
 pub(super) struct Waiters {
     queues: KeyMap<Queue>,
-    /// Keys that have waiters and changed.
-    ready: VecDeque<(usize, Box<[u8]>)>,
     last_ticket: u64,
 }
 
 impl Waiters {
     pub fn new(hasher: &KeyHasher) -> Self {
-        Self { queues: KeyMap::new(hasher), ready: VecDeque::new(), last_ticket: 0 }
+        Self { queues: KeyMap::new(hasher), last_ticket: 0 }
     }
 
     #[inline]
-    pub fn key_changed(&mut self, db: usize, key: &[u8]) {
+    pub fn key_changed(&mut self, db: usize, key: &[u8], notices: &mut Notices) {
         if !self.queues.is_empty() {
-            self.mark_ready(db, key);
+            self.mark_ready(db, key, notices);
         }
     }
 
-    pub fn database_changed(&mut self, db: usize) {
+    pub fn database_changed(&mut self, db: usize, notices: &mut Notices) {
         let keys: Vec<_> = self.queues.in_database(db).map(|(key, _)| key.to_vec()).collect();
-        keys.iter().for_each(|key| self.mark_ready(db, key));
+        keys.iter().for_each(|key| self.mark_ready(db, key, notices));
     }
 
-    fn mark_ready(&mut self, db: usize, key: &[u8]) {
+    fn mark_ready(&mut self, db: usize, key: &[u8], notices: &mut Notices) {
         if let Some(queue) = self.queues.get_mut(db, key)
             && !std::mem::replace(&mut queue.is_ready, true)
         {
-            self.ready.push_back((db, key.into()));
+            notices.ready_keys.push_back((db, key.into()));
         }
     }
 
@@ -206,14 +205,9 @@ impl Keyspace<'_> {
     /// Serves the clients whose keys the last step changed, and those that serving them readies in turn.
     #[inline]
     pub fn serve_blocked(&mut self, served: &mut Vec<Served>) {
-        while let Some((db, key)) = self.next_ready() {
+        while let Some((db, key)) = self.notices.ready_keys.pop_front() {
             self.serve_key(db, &key, served);
         }
-    }
-
-    #[inline]
-    fn next_ready(&mut self) -> Option<(usize, Box<[u8]>)> {
-        self.shards_mut().find_map(|shard| shard.waiters.ready.pop_front())
     }
 
     #[inline(never)]

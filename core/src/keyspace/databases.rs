@@ -8,7 +8,7 @@ use crate::store::{Store, Value};
 use crate::{CommandError, Result};
 
 /// The number of a database that exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DbIndex(pub(super) u32);
 
 impl DbIndex {
@@ -117,7 +117,7 @@ impl Keyspace<'_> {
     }
 
     pub fn flush(&mut self, db: DbIndex, freeing: Freeing) {
-        for shard in self.shards_mut() {
+        for shard in self.shards.iter_mut().flatten() {
             shard.change_watched(db.index(), &[db.index()]);
             let store = &mut shard.stores[db.index()];
             if store.page_count() == 0 {
@@ -125,7 +125,7 @@ impl Keyspace<'_> {
             }
             let old = mem::replace(store, Store::new(store.hasher().clone()));
             shard.changes += old.len() as u64;
-            shard.waiters.database_changed(db.index());
+            shard.waiters.database_changed(db.index(), &mut self.notices);
             if freeing == Freeing::InBackground {
                 shard.garbage.push(Box::new(old));
             }
@@ -134,15 +134,15 @@ impl Keyspace<'_> {
 
     pub fn swap_databases(&mut self, one: DbIndex, other: DbIndex) {
         self.remove_lapsed_watched([one, other]);
-        for shard in self.shards_mut() {
+        for shard in self.shards.iter_mut().flatten() {
             if one != other {
                 let both = [one.index(), other.index()];
                 both.into_iter().for_each(|db| shard.change_watched(db, &both));
             }
             shard.stores.swap(one.index(), other.index());
             shard.changes += 1;
-            shard.waiters.database_changed(one.index());
-            shard.waiters.database_changed(other.index());
+            shard.waiters.database_changed(one.index(), &mut self.notices);
+            shard.waiters.database_changed(other.index(), &mut self.notices);
         }
     }
 }

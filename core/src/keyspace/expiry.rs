@@ -73,7 +73,7 @@ impl Shard {
                     removing += lapsed * REMOVAL_COST;
                     if kind == Kind::Stream {
                         // No field lapsed, but a pending entry may be ready for a reader to claim.
-                        self.waiters.key_changed(db, &key);
+                        self.waiters.key_changed(db, &key, notices);
                     } else if lapsed > 0 {
                         self.stats.expired_fields += lapsed as u64;
                         self.changed(db, &key, Event::HExpired, Arrival::Told, notices);

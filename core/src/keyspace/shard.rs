@@ -84,7 +84,7 @@ impl Shard {
         arrival: Arrival,
         notices: &mut Notices,
     ) {
-        self.waiters.key_changed(db, key);
+        self.waiters.key_changed(db, key, notices);
         if !self.versions.is_empty() | self.tracking.is_in_use() | notices.wants_events() {
             self.tell_of_change(db, key, event, arrival, notices);
         }

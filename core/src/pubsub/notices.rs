@@ -1,5 +1,6 @@
 //! What a batch's steps have to tell connections that did not ask: messages, encoded once, and invalidations.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::Scope;
@@ -74,6 +75,8 @@ pub struct Notices {
     /// The position of the step that is running.
     pub position: Position,
     pub(crate) caller: Caller,
+    /// The keys that changed while clients are blocked on them, in that order whatever their shards.
+    pub(crate) ready_keys: VecDeque<(usize, Box<[u8]>)>,
     /// The keyspace events that are published.
     pub(crate) classes: EventClass,
     /// The fields that the next event is about, if anybody asks for those.

@@ -54,9 +54,9 @@ impl Batch {
     }
 
     /// Makes the rest of a joint transaction depend on its watches, and starts its reply.
-    pub fn place_guard(&mut self, watches: &[Arc<Watch>], commands: usize, session: &Session) {
+    pub fn place_guard(&mut self, watches: Vec<Arc<Watch>>, commands: usize, session: &Session) {
         let lane = self.lane_for_slots(watches.iter().map(|watch| Slot::of(&watch.key)));
-        let guard = self.errand(lane, Errand::Guard(watches.to_vec(), commands));
+        let guard = self.errand(lane, Errand::Guard(watches, commands));
         self.push_question(
             lane,
             Step::new(guard, Request::default(), session),

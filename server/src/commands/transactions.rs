@@ -6,11 +6,11 @@
 //! | a watch, or a command that may be joint | in the joint lane |
 //! | an exclusive command, or a change to the connection that a watch could cancel | in an exclusive step |
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tutti_core::command::{Access, Keys, Run};
-use tutti_core::keyspace::Watch;
+use tutti_core::keyspace::{DbIndex, Watch};
 use tutti_core::resp::{Request, Requests};
 use tutti_core::slot::Slot;
 
@@ -55,7 +55,7 @@ pub struct Transaction {
     requests: Requests,
     queued: Vec<(Request, &'static Spec, Action)>,
     pub size: Size,
-    pub watches: Vec<Arc<Watch>>,
+    pub watches: BTreeMap<(DbIndex, Box<[u8]>), Arc<Watch>>,
 }
 
 /// What is queued. It stays in the session while `EXEC` has the commands themselves.
@@ -63,11 +63,6 @@ pub struct Transaction {
 pub struct Size {
     pub commands: usize,
     pub bytes: usize,
-}
-
-/// How many different keys these watches are on.
-pub fn count_keys(watches: &[Arc<Watch>]) -> usize {
-    watches.iter().map(|watch| (watch.db.index(), &watch.key)).collect::<HashSet<_>>().len()
 }
 
 /// Whether a command is queued, and does not run now.
@@ -120,7 +115,7 @@ pub fn discard_silently(router: &mut Router) {
     transaction.requests.clear(KEEP_BYTES);
     transaction.queued.clear();
     transaction.queued.shrink_to(KEEP_BYTES / size_of::<(Request, &Spec, Action)>());
-    router.batch.stale_watches.extend(std::mem::take(&mut transaction.watches));
+    router.batch.stale_watches.extend(std::mem::take(&mut transaction.watches).into_values());
 }
 
 fn multi(router: &mut Router, _: Request) -> Result<Flow> {
@@ -145,18 +140,20 @@ fn watch(router: &mut Router, request: Request) -> Result<Flow> {
     router.require_shards()?;
     let (db, watches) = (router.session.db, &mut router.session.transaction.watches);
     for key in router.requests.args(request).from(1) {
-        // A second watch on a key changes nothing, so a search that gives up early costs only memory.
-        if !watches.iter().take(64).any(|watch| watch.db == db && *watch.key == *key) {
+        watches.entry((db, key.into())).or_insert_with(|| {
             let watch = Arc::new(Watch::new(db, key));
-            watches.push(watch.clone());
-            router.batch.place_watch(watch);
-        }
+            router.batch.place_watch(watch.clone());
+            watch
+        });
     }
     ok(router)
 }
 
 fn unwatch(router: &mut Router, _: Request) -> Result<Flow> {
-    router.batch.stale_watches.extend(std::mem::take(&mut router.session.transaction.watches));
+    router
+        .batch
+        .stale_watches
+        .extend(std::mem::take(&mut router.session.transaction.watches).into_values());
     ok(router)
 }
 
@@ -220,7 +217,7 @@ fn exec(router: &mut Router, _: Request) -> Result<Flow> {
     if watches.is_empty() {
         router.reply(|reply| reply.array(commands));
     } else {
-        router.batch.place_guard(watches, commands, router.session);
+        router.batch.place_guard(watches.values().cloned().collect(), commands, router.session);
         if let Some(shards) = &mut router.alone {
             may_run = router.batch.run_alone(router.requests, shards, router.now, &mut |_, _| {});
         }

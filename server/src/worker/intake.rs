@@ -27,7 +27,9 @@ impl Connection {
                     Ok(Some(request)) => request,
                     Ok(None) => break share.is_spent() && self.inbox.unread() > 0,
                     Err(error) => {
-                        router.refuse(&CommandError::formatted(error));
+                        if !router.session.mutes_reply() {
+                            router.refuse(&CommandError::formatted(error));
+                        }
                         self.state = State::Finished;
                         break false;
                     }

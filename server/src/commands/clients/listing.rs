@@ -12,7 +12,6 @@ use tutti_core::keyspace::Touch;
 use crate::client::{Client, Session, Traffic};
 use crate::commands::connection::DEFAULT_USER;
 use crate::commands::subscriptions::SCOPES;
-use crate::commands::transactions::count_keys;
 use crate::commands::{Call, tracking};
 
 pub fn line(call: &Call, client: &Client) -> String {
@@ -67,7 +66,7 @@ fn describe(call: &Call, client: &Client, session: &Session) -> String {
         flags = flags(client, session),
         queued = if is_in_transaction(session) { size.commands as i64 } else { -1 },
         queued_bytes = size.bytes,
-        watched = count_keys(&session.transaction.watches),
+        watched = session.transaction.watches.len(),
         redirect = tracking::redirect_id(session),
         db = session.db.index(),
         free = capacity.saturating_sub(buffered),

@@ -4,6 +4,7 @@
 
 mod resources;
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write as _};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +14,6 @@ use tutti_core::keyspace::{Shard, ShardStats};
 use tutti_core::pubsub::Scope;
 
 use super::prelude::*;
-use super::transactions::count_keys;
 use crate::server::{WorkerStats, since_epoch};
 
 pub const FAMILY: Family = Family {
@@ -99,14 +99,14 @@ fn clients(call: &Call, db: &Keyspace, report: &mut Report) {
     let clients = &call.server.clients;
     let (mut blocked, mut subscribed, mut watching, mut tracking) = (0, 0, 0, 0);
     // The shards hear that a watch ended some time after the fact, so the sessions are asked.
-    let mut watches = Vec::new();
+    let mut watched = BTreeSet::new();
     for client in clients {
         blocked += usize::from(client.is_blocked.load(Relaxed));
         call.with_session(&client, |session| {
             subscribed += usize::from(session.subscriptions.any());
             tracking += usize::from(session.tracking.is_some());
             watching += usize::from(!session.transaction.watches.is_empty());
-            watches.extend_from_slice(&session.transaction.watches);
+            watched.extend(session.transaction.watches.keys().cloned());
         });
     }
     report.field("connected_clients", clients.len());
@@ -115,7 +115,7 @@ fn clients(call: &Call, db: &Keyspace, report: &mut Report) {
     report.field("tracking_clients", tracking);
     report.field("pubsub_clients", subscribed);
     report.field("watching_clients", watching);
-    report.field("total_watched_keys", count_keys(&watches));
+    report.field("total_watched_keys", watched.len());
     let awaited = || db.shards().flat_map(Shard::awaited_keys);
     report.field("total_blocking_keys", awaited().count());
     report.field(
