@@ -66,6 +66,8 @@ pub struct Session {
     pub last_command: Option<&'static str>,
     pub last_command_at: Millis,
     pub commands: u64,
+    /// Whether anything but plain reads was routed since its worker last asked.
+    pub has_effects: bool,
 }
 
 /// What `CLIENT REPLY` asked for. It is read after each command, to decide on that command's reply.
@@ -146,6 +148,7 @@ impl Session {
             last_command: None,
             last_command_at: now,
             commands: 0,
+            has_effects: false,
         }
     }
 
@@ -170,6 +173,7 @@ impl Session {
             library_version: std::mem::take(&mut self.library_version),
             last_command: self.last_command,
             commands: self.commands,
+            has_effects: true,
             ..Self::new(self.last_command_at)
         };
     }

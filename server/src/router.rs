@@ -65,6 +65,7 @@ impl Router<'_> {
             && self.pace == Pace::Normal
         {
             self.session.last_command = Some(spec.meta.name);
+            self.session.has_effects |= !spec.has(Flag::ReadOnly) || spec.has(Flag::Blocking);
             *last = Repeatable::of(&args, spec, run);
             let flow =
                 self.batch.place(&args, request, (spec, run), Some(self.client), self.session);
@@ -94,6 +95,8 @@ impl Router<'_> {
             return Flow::Quit;
         }
         self.session.last_command = spec.map(|spec| spec.meta.name);
+        let is_ping = self.session.is_plain() && spec.is_some_and(|spec| spec.meta.name == "ping");
+        self.session.has_effects |= !is_ping;
         let protocol = self.session.protocol;
         let hearing = self.session.listens().then(|| self.batch.hear(self.session.protocol));
         // `CLIENT REPLY` decides on its own reply too.
@@ -238,6 +241,7 @@ impl Router<'_> {
 
     #[cold]
     pub fn refuse(&mut self, error: &CommandError) {
+        self.session.has_effects = true;
         self.reply(|reply| reply.error(error));
         self.server.workers[self.client.worker].error_replies.fetch_add(1, Relaxed);
     }

@@ -3,6 +3,7 @@
 //! A batch that is posted behind a script cannot be answered until the script ends. So as soon as
 //! one has run for a moment, workers leave requests unread, as Redis does. Past
 //! `busy-reply-threshold` they answer them with `BUSY`, without any batch being posted.
+//! Reads that were posted already get it too. A write that was may have run, so it waits.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -95,3 +95,30 @@ fn connections_that_end_meanwhile_give_back_their_descriptors() {
         wait_until("their sockets are closed", || descriptors() <= before);
     });
 }
+
+#[test]
+fn clients_that_were_reading_when_the_script_began_get_busy_too() {
+    for shards in [1, 4] {
+        let server = Server::start(shards, &["--busy-reply-threshold", "10"]);
+        let mut readers = [(); 8].map(|()| server.client());
+        let mut runner = server.client();
+        runner.ok(&["SET", "k", "v"]);
+        let is_busy =
+            |reply: &Value| matches!(reply, Value::Error(text) if text.starts_with(b"BUSY "));
+        std::thread::scope(|scope| {
+            for reader in &mut readers {
+                scope.spawn(|| {
+                    wait_until("it gets BUSY", || {
+                        reader.pipeline(["PING", "GET k", "MGET a b"]).iter().any(is_busy)
+                    });
+                });
+            }
+            runner.send(&["EVAL", "while true do end", "0"]);
+        });
+        readers[0].ok(&["SCRIPT", "KILL"]);
+        assert_error(runner.read(), "ERR Script killed by user");
+        for reader in &mut readers {
+            assert_eq!(reader.call(&["STRLEN", "k"]), Value::Int(1), "no reply comes twice");
+        }
+    }
+}

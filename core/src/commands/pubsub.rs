@@ -27,7 +27,7 @@ pub const FAMILY: Family = Family {
         )
         .flags(&[PubSub, Loading, Stale, Fast])
         .keys(&[Keys::at(1, &[NotKey])])
-        .syntax("shardchannel message")
+        .syntax("shardchannel:key message")
         .docs("7.0.0", "Sends a message to a shard channel's subscribers, and counts them."),
         Command::container("pubsub").docs("2.8.0", "Reports on subscriptions."),
         Command::new(

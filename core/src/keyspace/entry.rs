@@ -279,7 +279,7 @@ impl Shard {
         if is_spent {
             self.remove(db, found);
             self.changed(db, key, Event::Del, Arrival::Told, notices);
-        } else if let Some(deadline) = deadline {
+        } else if deadline.is_some() || value.has_inner_deadlines() {
             self.stores[db].note_inner_deadline(found, deadline);
         }
     }

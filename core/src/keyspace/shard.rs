@@ -55,6 +55,10 @@ impl Shard {
         }
     }
 
+    pub fn hashes_with_deadlines(&self, db: usize) -> usize {
+        self.stores[db].hashes_with_deadlines()
+    }
+
     pub fn key_count(&self, db: usize) -> usize {
         self.stores[db].len()
     }

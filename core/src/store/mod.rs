@@ -122,6 +122,7 @@ pub(crate) struct Store {
     hasher: KeyHasher,
     deadline_count: usize,
     deadline_sum: i128,
+    hashes_with_deadlines: usize,
 }
 
 impl Store {
@@ -132,6 +133,7 @@ impl Store {
             hasher,
             deadline_count: 0,
             deadline_sum: 0,
+            hashes_with_deadlines: 0,
         }
     }
 
@@ -142,6 +144,11 @@ impl Store {
     /// How many keys have a deadline, and the sum of those deadlines.
     pub fn deadlines(&self) -> (usize, i128) {
         (self.deadline_count, self.deadline_sum)
+    }
+
+    /// How many hashes have a field with a deadline.
+    pub fn hashes_with_deadlines(&self) -> usize {
+        self.hashes_with_deadlines
     }
 
     #[inline(always)]
@@ -360,9 +367,14 @@ impl Store {
     }
 
     /// Makes active expiry aware of the deadlines inside an object that changed.
-    pub fn note_inner_deadline(&mut self, found: Found, deadline: Millis) {
-        self.slabs.at_mut(found.address)[0] |= INNER_DEADLINES;
-        self.slabs.note_deadline(found.address, deadline);
+    pub fn note_inner_deadline(&mut self, found: Found, deadline: Option<Millis>) {
+        let record = self.slabs.at_mut(found.address);
+        let mut header = Header::read(record);
+        self.hashes_with_deadlines -= usize::from(header.is_hash_with_deadlines());
+        header.set(INNER_DEADLINES, deadline.is_some());
+        header.write(record);
+        self.hashes_with_deadlines += usize::from(header.is_hash_with_deadlines());
+        self.slabs.note_deadline(found.address, deadline.unwrap_or(Millis::MAX));
     }
 
     pub fn page_count(&self) -> usize {
@@ -448,6 +460,7 @@ impl Store {
                 && let Some(deadline) = object.earliest_deadline()
             {
                 header.set(INNER_DEADLINES, true);
+                self.hashes_with_deadlines += usize::from(header.is_hash_with_deadlines());
                 self.slabs.note_deadline(address, deadline);
             }
             let handle = self.slabs.externals_mut(address).insert(content.into_external()) as u16;
@@ -465,6 +478,7 @@ impl Store {
             self.deadline_count -= 1;
             self.deadline_sum -= i128::from(deadline);
         }
+        self.hashes_with_deadlines -= usize::from(header.is_hash_with_deadlines());
         let handle = header.has(EXTERNAL).then(|| header.handle(record));
         (header, handle.map(|handle| self.slabs.externals_mut(address).remove(handle)))
     }

@@ -81,6 +81,11 @@ impl Header {
     }
 
     #[inline(always)]
+    pub fn is_hash_with_deadlines(&self) -> bool {
+        self.has(INNER_DEADLINES) && self.is(Kind::Hash)
+    }
+
+    #[inline(always)]
     pub fn key(&self) -> Range<usize> {
         let start = HEADER_BYTES + usize::from(self.flags & HAS_DEADLINE);
         start..start + self.key_len

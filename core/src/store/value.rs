@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::borrow::Cow;
 
-use super::record::{EDITED, Header};
+use super::record::{EDITED, Header, INNER_DEADLINES};
 use crate::Millis;
 use crate::prefetch::prefetch_all;
 use crate::resp::{Args, Reply, SharedBytes};
@@ -196,6 +196,11 @@ impl<'a> Value<'a> {
     /// Whether its bytes were changed in place since they were put.
     pub fn was_edited(&self) -> bool {
         self.header.has(EDITED)
+    }
+
+    /// Whether its parts had deadlines when it was last written.
+    pub(crate) fn has_inner_deadlines(&self) -> bool {
+        self.header.has(INNER_DEADLINES)
     }
 
     pub fn usage(&self) -> u32 {

@@ -1,5 +1,6 @@
 //! One connection, as its worker sees it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use tutti_core::Millis;
@@ -32,8 +33,10 @@ pub struct Connection {
     /// A request that was read already, and goes before those in the inbox.
     pub held_over: Option<OwnedRequest>,
     pub outbox: Outbox,
-    /// Its shares in batches that have not retired.
-    pub shares_in_flight: usize,
+    /// Its shares in batches that have not retired, oldest first. One of nothing but plain reads has their number.
+    pub shares: VecDeque<Option<u64>>,
+    /// The shares before those, which were answered with `BUSY`. Their own replies are dropped.
+    pub refused_shares: usize,
     /// Whether `CLIENT REPLY` drops the reply of the command that it is waiting for.
     pub is_muted: bool,
     /// Whether the inbox may hold a whole request.
@@ -66,7 +69,8 @@ impl Connection {
             inbox: Inbox::default(),
             held_over: None,
             outbox: Outbox::default(),
-            shares_in_flight: 0,
+            shares: VecDeque::new(),
+            refused_shares: 0,
             is_muted: false,
             has_input: false,
             is_subscriber: false,
@@ -96,13 +100,13 @@ impl Connection {
             State::MayBlock | State::Exclusive | State::Held => false,
         };
         self.is_broken
-            || (reads_no_more && self.shares_in_flight == 0 && self.outbox.unsent_bytes() == 0)
+            || (reads_no_more && self.shares.is_empty() && self.outbox.unsent_bytes() == 0)
     }
 
     /// Whether it may have watches or subscriptions to release.
     pub fn may_hold_anything(&self) -> bool {
         // With a share in flight, an exclusive step of this very thread may have the session locked.
-        self.shares_in_flight > 0 || {
+        !self.shares.is_empty() || {
             let session = self.client.session();
             session.listens() || !session.transaction.watches.is_empty()
         }

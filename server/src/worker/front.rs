@@ -157,11 +157,16 @@ impl Front {
         batch
     }
 
-    /// Hands out the replies of a batch that has run, and keeps it for another turn.
-    pub fn finish(&mut self, mut batch: Box<Batch>) {
+    /// Hands out the replies of a batch that was never posted, and keeps it for another turn.
+    pub fn finish(&mut self, batch: Box<Batch>) {
+        self.hand_out(batch, false);
+    }
+
+    fn hand_out(&mut self, mut batch: Box<Batch>, was_posted: bool) {
         batch.stitch(&mut Delivery {
             connections: &mut self.connections,
             audience: &mut self.audience,
+            was_posted,
         });
         self.reply_bytes_per_step = batch.reply_bytes() / batch.steps().max(1) + 1;
         if let Some(is_behind) = batch.is_sweep_behind() {
@@ -181,7 +186,7 @@ impl Front {
             match mail {
                 Mail::Retired(batch) => {
                     self.in_flight -= 1;
-                    self.finish(batch);
+                    self.hand_out(batch, true);
                 }
                 Mail::Message(message) => self.deliver(message),
                 Mail::Permit(permit) => {
@@ -264,7 +269,7 @@ impl Front {
         while let Some((recipient, waiter)) = self.connections.to_unblock.pop() {
             batch.place_unblock(recipient, waiter);
             if let Some(connection) = self.connections.touch(recipient) {
-                connection.shares_in_flight += 1;
+                connection.shares.push_back(None);
             }
         }
         while let Some((recipient, client)) = self.connections.closed.pop() {
@@ -304,7 +309,7 @@ impl Front {
             if !connection.can_route() {
                 continue;
             }
-            if pace == Pace::Busy && connection.shares_in_flight > 0 {
+            if pace == Pace::Busy && !connection.shares.is_empty() {
                 // `BUSY` would overtake the replies that it is still owed.
                 connection.state = State::Held;
             } else {
@@ -322,7 +327,12 @@ impl Front {
                     pace,
                     alone: None,
                 });
-                connection.shares_in_flight += usize::from(batch.end());
+                let has_effects = std::mem::take(&mut session.has_effects);
+                if batch.end() {
+                    connection
+                        .shares
+                        .push_back((!has_effects).then_some(session.commands - before));
+                }
                 commands += session.commands - before;
             }
             match connection.state {
@@ -351,8 +361,10 @@ impl Front {
                     connections.resume_with(recipient, &reply);
                 }
             }
-            Message::Notices(notices) => Delivery { connections, audience: &mut self.audience }
-                .deliver(&notices, notices.list()),
+            Message::Notices(notices) => {
+                Delivery { connections, audience: &mut self.audience, was_posted: true }
+                    .deliver(&notices, notices.list())
+            }
             Message::InvalidationsAgain(id, notices) => {
                 invalidations::deliver(connections, &notices, notices.list(), |client| client == id)
             }
@@ -363,10 +375,14 @@ impl Front {
                     connection.is_broken = true;
                 }
             }
-            Message::PaceChanged => self
-                .held
-                .drain(..)
-                .for_each(|recipient| connections.set_state(recipient, State::Open)),
+            Message::PaceChanged => {
+                if self.server.slow_scripts.pace() == Pace::Busy {
+                    connections.refuse_reads_in_flight(&self.server.slow_scripts.busy_error());
+                }
+                self.held
+                    .drain(..)
+                    .for_each(|recipient| connections.set_state(recipient, State::Open));
+            }
         }
     }
 }

@@ -109,7 +109,7 @@ impl Worker {
         let Some(connection) = front.connections.touch(recipient).filter(|it| !it.is_broken) else {
             return;
         };
-        connection.shares_in_flight += 1;
+        connection.shares.push_back(None);
         let (client, held_over) = (connection.client.clone(), connection.held_over.take());
         let mut batch = front.new_batch();
         drop(front);
@@ -137,7 +137,11 @@ impl Worker {
             connection.has_input = connection.inbox.unread() > 0;
         }
         server.workers[self.number].commands.fetch_add(session.commands - before, Relaxed);
-        batch.run_alone(&requests, shards, now, &mut |db, served| db.serve_blocked(served));
+        batch.run_alone(&requests, shards, now, &mut |_, _| {});
+        // The step may have been slow, and a key that lapsed meanwhile must serve nobody.
+        batch.run_alone(&requests, shards, crate::server::now(), &mut |db, served| {
+            db.serve_blocked(served)
+        });
         batch.requests = requests;
         batch
             .take_messages()

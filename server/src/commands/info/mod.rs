@@ -211,11 +211,12 @@ fn keyspace(call: &Call, db: &Keyspace, report: &mut Report) {
         }
         let deadlines = db.shards().map(|shard| shard.deadlines(index));
         let (expires, sum) = deadlines.fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
+        let hashes: usize = db.shards().map(|shard| shard.hashes_with_deadlines(index)).sum();
         let mean_deadline = sum.checked_div(expires as i128);
         let avg_ttl = mean_deadline.map_or(0, |mean| (mean - i128::from(call.now)).max(0));
         report.field(
             format_args!("db{index}"),
-            format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl},subexpiry={hashes}"),
         );
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use tutti_core::CommandError;
 use tutti_core::pubsub::{Notice, Notices};
 use tutti_core::resp::{Protocol, Reply, Rope};
 
@@ -45,16 +46,26 @@ impl Ears for Connections {
 pub struct Delivery<'a> {
     pub connections: &'a mut Connections,
     pub audience: &'a mut Audience,
+    /// Whether the batch was posted, and so may hold shares that were refused meanwhile.
+    pub was_posted: bool,
 }
 
 impl Replies for Delivery<'_> {
     #[inline]
     fn rope(&mut self, recipient: Recipient) -> Option<&mut Rope> {
+        if self.was_posted && self.connections.touch(recipient)?.refused_shares > 0 {
+            return None;
+        }
         self.connections.rope(recipient)
     }
 
     fn settle(&mut self, recipient: Recipient, outcome: Outcome) {
-        self.connections.settle(recipient, outcome);
+        match self.connections.touch(recipient) {
+            Some(connection) if self.was_posted && connection.refused_shares > 0 => {
+                connection.refused_shares -= 1
+            }
+            _ => self.connections.settle(recipient, outcome),
+        }
     }
 
     fn listen(&mut self, recipient: Recipient, listener: Listener) {
@@ -92,6 +103,22 @@ impl Connections {
         Some(self.by_token[recipient.token].as_mut()?.outbox.rope(&mut self.spare_ropes))
     }
 
+    /// Answers the reads that wait behind a busy script. Whether or not they ran, they changed nothing.
+    pub fn refuse_reads_in_flight(&mut self, busy: &CommandError) {
+        for token in 0..self.by_token.len() {
+            let Some(connection) = &mut self.by_token[token] else { continue };
+            while let Some(Some(commands)) = connection.shares.pop_front_if(|share| share.is_some())
+            {
+                connection.refused_shares += 1;
+                let rope = connection.outbox.rope(&mut self.spare_ropes);
+                Reply::onto(rope, |reply| (0..commands).for_each(|_| reply.error(busy)));
+            }
+            if connection.refused_shares > 0 {
+                self.touch_token(token);
+            }
+        }
+    }
+
     fn settle(&mut self, recipient: Recipient, outcome: Outcome) {
         let Some(connection) = self.touch(recipient) else {
             if let Outcome::Blocked(waiter) = outcome {
@@ -99,7 +126,7 @@ impl Connections {
             }
             return;
         };
-        connection.shares_in_flight -= 1;
+        connection.shares.pop_front();
         match outcome {
             Outcome::Replied => {}
             Outcome::DidNotBlock => self.set_state(recipient, State::Open),

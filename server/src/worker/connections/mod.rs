@@ -154,7 +154,7 @@ impl Connections {
     pub fn review(&mut self, config: &Config) {
         for token in 0..self.by_token.len() {
             let Some(connection) = &mut self.by_token[token] else { continue };
-            let is_waiting_for_us = connection.shares_in_flight > 0 || connection.has_input;
+            let is_waiting_for_us = !connection.shares.is_empty() || connection.has_input;
             let is_idle = matches!(connection.state, State::Open | State::Finished)
                 && !is_waiting_for_us
                 && !connection.is_subscriber;
