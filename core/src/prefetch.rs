@@ -28,12 +28,14 @@ pub fn prefetch_all<T>(items: &[T]) {
     prefetch(start.wrapping_add(size.saturating_sub(1)));
 }
 
+/// The size of the blocks of [`streamed`].
+pub const STREAMED_BYTES: usize = 1024;
+
 /// Cuts long bytes into blocks, and has memory send each well before its turn. The CPU's own
 /// prefetcher stops at every page.
 #[inline]
 pub fn streamed(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    const BLOCK_BYTES: usize = 1024;
     const BLOCKS_AHEAD: usize = 4;
-    let mut ahead = bytes.chunks(BLOCK_BYTES).skip(BLOCKS_AHEAD);
-    bytes.chunks(BLOCK_BYTES).inspect(move |_| ahead.next().into_iter().for_each(prefetch_all))
+    let mut ahead = bytes.chunks(STREAMED_BYTES).skip(BLOCKS_AHEAD);
+    bytes.chunks(STREAMED_BYTES).inspect(move |_| ahead.next().into_iter().for_each(prefetch_all))
 }

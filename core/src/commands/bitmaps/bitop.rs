@@ -4,6 +4,7 @@
 //! streams past once.
 
 use crate::commands::prelude::*;
+use crate::prefetch::{STREAMED_BYTES, streamed};
 
 pub const FAMILY: Family = super::family(&[Command::new("bitop", AtLeast(4), Run::Keyed(bitop))
     .flags(&[Write, DenyOom])
@@ -125,7 +126,9 @@ fn fold<'a>(
     op: impl Fn(u8, u8) -> u8,
 ) {
     for other in others {
-        block.iter_mut().zip(other).for_each(|(own, &other)| *own = op(*own, other));
+        for (own, other) in block.chunks_mut(STREAMED_BYTES).zip(streamed(other)) {
+            own.iter_mut().zip(other).for_each(|(own, &other)| *own = op(*own, other));
+        }
     }
 }
 
