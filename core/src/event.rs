@@ -58,7 +58,7 @@ macro_rules! events {
         pub enum Event {
             /// A change that Redis announces to nobody, such as a `BF.ADD`.
             Unannounced,
-            /// The same for what is kept beside a stream's entries, such as an `XACK`.
+            /// One that it also hides from `WATCH` and clients' caches, such as an `XACK`.
             Bookkeeping,
             $($($event,)*)*
         }
@@ -175,11 +175,15 @@ events! {
 }
 
 impl Event {
-    /// Whether it leaves a stream's entries alone, and so concerns neither `WATCH` nor clients' caches.
-    pub(crate) fn is_bookkeeping(self) -> bool {
+    /// Whether it concerns `WATCH` and clients' caches, which the upkeep of a stream does not.
+    pub(crate) fn is_visible(self, arrival: Arrival) -> bool {
         use Event::*;
-        matches!(self, Bookkeeping | XSetId | XGroupCreate | XGroupSetId | XGroupDestroy)
-            || matches!(self, XGroupCreateConsumer | XGroupDelConsumer)
+        match self {
+            Bookkeeping | XSetId | XGroupSetId | XGroupDestroy => false,
+            XGroupCreateConsumer | XGroupDelConsumer => false,
+            XGroupCreate => arrival == Arrival::New,
+            _ => true,
+        }
     }
 
     /// Whether it puts a new value in the place of whatever the key held.

@@ -71,7 +71,13 @@ fn merge_keys(db: &mut Keyspace, args: &Args, union: &mut dense::Registers) -> R
 fn pfadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (mut sketch, mut changed) = edit(db, args.bytes(1), Event::PfAdd)?;
     for element in args.from(2) {
-        changed |= sketch.add(element)?;
+        changed |= sketch.add(element).inspect_err(|_| {
+            // Redis keeps the elements that it added before it met the corruption, and tells nobody.
+            if changed {
+                sketch.storage.unchanged();
+                sketch.storage.also(Event::Bookkeeping);
+            }
+        })?;
     }
     reply.flag(changed);
     Ok(())
@@ -107,7 +113,7 @@ fn pfmerge(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 
 fn pfdebug(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     db.peek(args.bytes(2)).ok_or(MISSING)?;
-    let (mut sketch, _) = edit(db, args.bytes(2), Event::Unannounced)?;
+    let (mut sketch, _) = edit(db, args.bytes(2), Event::Bookkeeping)?;
     match &args.bytes(1).to_ascii_lowercase()[..] {
         b"getreg" => {
             sketch.make_dense()?;

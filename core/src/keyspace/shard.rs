@@ -103,7 +103,7 @@ impl Shard {
         arrival: Arrival,
         notices: &mut Notices,
     ) {
-        let is_visible = arrival == Arrival::New || !event.is_bookkeeping();
+        let is_visible = event.is_visible(arrival);
         if is_visible && let Some(version) = self.versions.get_mut(db, key) {
             version.number += 1;
         }

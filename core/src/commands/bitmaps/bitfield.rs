@@ -192,7 +192,8 @@ fn bitfield(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if !is_announced {
         entry.unchanged();
         if grows {
-            entry.also(Event::Unannounced);
+            // Every write overflowed. Redis keeps the padding, and tells no watcher.
+            entry.also(Event::Bookkeeping);
         }
     }
     Ok(())

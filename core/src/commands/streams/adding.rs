@@ -165,7 +165,7 @@ fn xadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         producers.duplicates += 1;
         reply.bulk(id.text());
         entry.unchanged();
-        entry.also(Event::Unannounced);
+        entry.also(Event::Bookkeeping);
         return Ok(());
     }
     let id = match choose_id(new_id, stream.log.last_id, now) {
