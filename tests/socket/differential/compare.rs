@@ -14,6 +14,8 @@ pub enum Comparison {
     /// For replies that depend on time or chance: types, lengths, errors, and negative integers such as a
     /// `TTL` of -1, but not other numbers or the contents of strings.
     Shape,
+    /// For `OBJECT ENCODING`: exact, but for a string's, which in Redis tells which command wrote it.
+    Encoding,
 }
 
 impl Comparison {
@@ -32,9 +34,16 @@ impl Comparison {
                 | (Value::Bulk(_) | Value::Verbatim(_) | Value::Double(_), _) => true,
                 _ => ours == theirs,
             },
+            (Self::Encoding, _) => {
+                ours == theirs || [ours, theirs].into_iter().all(is_string_encoding)
+            }
             _ => ours == theirs,
         }
     }
+}
+
+fn is_string_encoding(reply: &Value) -> bool {
+    ["int", "embstr", "raw"].map(Value::bulk).contains(reply)
 }
 
 fn sorted(items: &[Value], width: usize) -> Vec<&[Value]> {

@@ -1,7 +1,6 @@
 //! Compares the keyspace events that the two servers publish.
 
-use super::template::Command;
-use super::{Difference, spell};
+use super::{Difference, Step, spell};
 use crate::harness::{Client, Server, Value, encode};
 
 /// A subscriber on tutti, and one on Redis.
@@ -20,17 +19,13 @@ impl Listeners {
     }
 
     /// Compares the events of `pipeline`, which both servers have answered.
-    pub fn compare(&mut self, pipeline: &[(Command, Value)]) -> Result<(), Difference> {
+    pub fn compare(&mut self, pipeline: &[Step]) -> Result<(), Difference> {
         self.0.iter_mut().for_each(|client| client.send_bytes(&encode(&["PING"])));
         let [ours, theirs] = self.0.each_mut().map(events_until_pong);
         if ours == theirs {
             return Ok(());
         }
-        let line = |(command, reply): &(Command, Value)| {
-            let words: Vec<_> = command.words.iter().map(|word| spell(word)).collect();
-            format!("\n#   {} => {reply}", words.join(" "))
-        };
-        let lines: String = pipeline.iter().map(line).collect();
+        let lines: String = pipeline.iter().map(|step| format!("\n#   {}", step.line())).collect();
         let common = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours == theirs).count();
         let [ours, theirs] = [&ours, &theirs].map(|events| &events[common.saturating_sub(1)..]);
         Err(Difference(format!(

@@ -8,6 +8,7 @@ mod dataset;
 mod events;
 mod pools;
 mod template;
+mod transactions;
 
 use std::env;
 
@@ -16,6 +17,7 @@ use events::Listeners;
 use fastrand::Rng;
 use pools::Pool;
 use template::{Command, Generator};
+use transactions::Queue;
 
 use crate::harness::words::Quoted;
 use crate::harness::{Client, Program, Server, Value, encode, selected};
@@ -80,10 +82,20 @@ const PROMPT_TIMEOUTS: &[&str] = &["--hz", "500"];
 
 #[test]
 fn tutti_answers_as_redis_does() {
+    run(None, DEFAULT_COMMANDS_PER_FAMILY);
+}
+
+/// Every family again, on two connections that take turns, in and around transactions.
+#[test]
+fn transactions_answer_as_in_redis() {
+    run(Some(&Generator::new(&transactions::FAMILY)), DEFAULT_COMMANDS_PER_FAMILY / 2);
+}
+
+fn run(transactions: Option<&Generator>, commands_per_family: usize) {
     let families = selected("TUTTI_FAMILIES", FAMILIES, |family| family.name);
     let number = |name| env::var(name).ok().map(|text| text.parse::<usize>().expect(name));
     let seed = number("TUTTI_SEED").unwrap_or(1);
-    let commands = number("TUTTI_COMMANDS").unwrap_or(DEFAULT_COMMANDS_PER_FAMILY * families.len());
+    let commands = number("TUTTI_COMMANDS").unwrap_or(commands_per_family * families.len());
 
     let generators: Vec<_> = families.iter().map(|family| Generator::new(family)).collect();
     let background = Generator::new(&BACKGROUND);
@@ -94,15 +106,22 @@ fn tutti_answers_as_redis_does() {
     for (number, focus) in
         generators.iter().cycle().take(commands.div_ceil(COMMANDS_PER_ROUND)).enumerate()
     {
-        let mut round = Round {
+        let names = if transactions.is_some() { &["", "@other "][..] } else { &[""] };
+        let connect = |&name| Connection {
+            name,
             tutti: tutti.client(),
             redis: redis.client(),
+            queue: transactions.map(|_| Queue::default()),
+        };
+        let mut round = Round {
+            connections: names.iter().map(connect).collect(),
             listeners: &mut listeners,
             history: Vec::new(),
         };
         let draw = |rng: &mut Rng| match rng.u8(..100) {
             0..4 => background.command(rng),
             4..10 => generators[rng.usize(..generators.len())].command(rng),
+            10..45 if let Some(transactions) = transactions => transactions.command(rng),
             _ => focus.command(rng),
         };
         if let Err(difference) = round.play(&mut rng, draw) {
@@ -112,11 +131,35 @@ fn tutti_answers_as_redis_does() {
 }
 
 struct Round<'a> {
+    /// The first is the one in use.
+    connections: Vec<Connection>,
+    listeners: &'a mut Listeners,
+    history: Vec<Step>,
+}
+
+/// One client, as connected to both servers.
+struct Connection {
+    /// What starts its lines in a transcript.
+    name: &'static str,
     tutti: Client,
     redis: Client,
-    listeners: &'a mut Listeners,
-    /// The commands so far, with Redis's replies.
-    history: Vec<(Command, Value)>,
+    /// Only in the run with transactions.
+    queue: Option<Queue>,
+}
+
+/// A command that was sent, with Redis's reply.
+struct Step {
+    connection: &'static str,
+    command: Command,
+    expected: Value,
+}
+
+impl Step {
+    /// As a transcript has it.
+    fn line(&self) -> String {
+        let words: Vec<_> = self.command.words.iter().map(|word| spell(word)).collect();
+        format!("{}{} => {}", self.connection, words.join(" "), self.expected)
+    }
 }
 
 /// The last command of the history got this from tutti.
@@ -130,15 +173,24 @@ impl Round<'_> {
     ) -> Result<(), Difference> {
         self.ask(Exact, &[b"FLUSHALL"])?;
         if rng.bool() {
-            for client in [&mut self.tutti, &mut self.redis] {
+            let Connection { name, tutti, redis, .. } = &mut self.connections[0];
+            for client in [tutti, redis] {
                 assert!(matches!(client.call(&["HELLO", "3"]), Value::Map(_)));
             }
-            self.history.push((Command::new(Shape, &[b"HELLO", b"3"]), Value::Null));
+            let command = Command::new(Shape, &[b"HELLO", b"3"]);
+            self.history.push(Step { connection: name, command, expected: Value::Null });
         }
         while self.history.len() < COMMANDS_PER_ROUND {
             let depth = [1, 1, 2, 8, 50][rng.usize(..5)];
-            self.exchange((0..depth).map(|_| draw(rng)).collect())?;
+            let is_probed = self.connections[0].queue.is_some() && rng.u8(..3) == 0;
+            let commands = (0..depth).map(|_| draw(rng));
+            self.exchange(match is_probed {
+                true => commands.flat_map(transactions::probe).collect(),
+                false => commands.collect(),
+            })?;
+            self.connections.rotate_left(1);
         }
+        self.ask(Exact, &[b"DISCARD"])?;
         dataset::compare(self)
     }
 
@@ -147,19 +199,24 @@ impl Round<'_> {
         let start = self.history.len();
         let requests: Vec<u8> =
             commands.iter().flat_map(|command| encode(&command.words)).collect();
-        self.tutti.send_bytes(&requests);
-        self.redis.send_bytes(&requests);
+        let Connection { name, tutti, redis, queue } = &mut self.connections[0];
+        tutti.send_bytes(&requests);
+        redis.send_bytes(&requests);
         for command in commands {
-            let expected = self.redis.read();
-            let difference = match self.tutti.try_read() {
-                Ok(Some(reply)) if command.comparison.agree(&reply, &expected) => None,
+            let expected = redis.read();
+            let mut agrees = |reply: &Value| match queue {
+                Some(queue) => queue.agree(&command, reply, &expected),
+                None => command.comparison.agree(reply, &expected),
+            };
+            let difference = match tutti.try_read() {
+                Ok(Some(reply)) if agrees(&reply) => None,
                 Ok(Some(reply)) => Some(reply.to_string()),
                 Ok(None) => {
                     Some("nothing: it closed the connection, here or later in the pipeline".into())
                 }
                 Err(error) => Some(format!("nothing: {error}")),
             };
-            self.history.push((command, expected));
+            self.history.push(Step { connection: name, command, expected });
             difference.map_or(Ok(()), |reply| Err(Difference(reply)))?;
         }
         self.listeners.compare(&self.history[start..])
@@ -168,30 +225,29 @@ impl Round<'_> {
     /// Compares the replies to one command, and returns Redis's.
     fn ask(&mut self, comparison: Comparison, words: &[&[u8]]) -> Result<Value, Difference> {
         self.exchange(vec![Command::new(comparison, words)])?;
-        Ok(self.history.last().expect("it was just added").1.clone())
+        Ok(self.history.last().expect("it was just added").expected.clone())
     }
 
     /// The commands that may have led to the difference, as the lines of a transcript.
     fn report(&self, Difference(reply): &Difference) -> String {
-        let (culprit, _) = self.history.last().expect("a difference follows a command");
+        let culprit = &self.history.last().expect("a difference follows a command").command;
         let is_named = |command: &Command, names: &[&str]| {
             names.iter().any(|name| command.words[0] == name.as_bytes())
         };
         let mut lines = Vec::new();
-        for (command, expected) in self.history.iter().rev() {
+        for step @ Step { connection, command, expected } in self.history.iter().rev() {
             let is_recent = lines.len() < SHOWN_COMMANDS;
             let shares_a_key = culprit.keys.is_empty()
                 || culprit.keys.iter().any(|key| command.keys.contains(key));
             let failed = matches!(expected, Value::Error(_));
             if is_named(command, &["HELLO"]) {
-                lines.push("HELLO 3 => *".to_owned());
+                lines.push(format!("{connection}HELLO 3 => *"));
             } else if lines.is_empty()
                 || !failed
                     && (is_recent && shares_a_key
                         || is_named(command, &["SELECT", "SWAPDB", "FLUSHDB", "FLUSHALL"]))
             {
-                let words: Vec<_> = command.words.iter().map(|word| spell(word)).collect();
-                lines.push(format!("{} => {expected}", words.join(" ")));
+                lines.push(step.line());
             }
         }
         lines.reverse();
