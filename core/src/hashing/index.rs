@@ -14,8 +14,10 @@ use crate::prefetch::prefetch;
 const SLOTS: usize = 10;
 const MAX_BUCKETS: usize = 256;
 /// An index is crowded past this load and sparse below the next, in percent.
-const MAX_LOAD: usize = 85;
+const MAX_LOAD: usize = 88;
 const MIN_LOAD: usize = 20;
+/// Some indexes are crowded up to this much sooner.
+const LOAD_SPREAD: usize = 8;
 /// The most that an index holds right after a rebuild, in percent.
 const FRESH_LOAD: usize = 66;
 /// A segment that must be rebuilt with more entries than this is split.
@@ -102,7 +104,9 @@ impl<R: Reference> Index<R> {
     /// Whether it must be rebuilt larger, or split, before the next insertion.
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.load_percent_above(MAX_LOAD)
+        // Segments fill evenly, so with one threshold they would all be rebuilt at nearly the same time.
+        let stagger = self.prefix.first_hash.reverse_bits() as usize % LOAD_SPREAD;
+        self.load_percent_above(MAX_LOAD - stagger)
     }
 
     /// Whether it should be rebuilt smaller, or merged.

@@ -196,7 +196,7 @@ impl Entry<'_> {
     }
 
     /// Reports what changed so far, and names the event of the changes to come.
-    #[inline]
+    #[inline(always)]
     pub fn then(&mut self, event: Event) {
         if std::mem::take(&mut self.changed) {
             // A command's work on a key is one change, however many events it has. Expiry is none.

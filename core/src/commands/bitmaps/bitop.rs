@@ -62,8 +62,14 @@ fn bitop(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         values.map(|value| value.map_or(&[][..], |value| value.bytes())).collect(),
     );
     reply.count(result.len());
-    let result = (!result.is_empty()).then(|| result.into());
-    db.store(args.bytes(2), Kind::String, result, Event::Set);
+    if result.is_empty() {
+        db.store(args.bytes(2), Kind::String, None, Event::Set);
+    } else {
+        let mut entry = db.overwrite(args.bytes(2), Kind::String, Event::Set);
+        entry.put(result, Ttl::Clear);
+        // Redis calls it `raw` whatever its length, as we do a string that was changed in place.
+        entry.bytes_mut();
+    }
     Ok(())
 }
 

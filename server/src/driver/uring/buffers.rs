@@ -11,7 +11,7 @@ use io_uring::types::BufRingEntry;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 pub const GROUP: u16 = 0;
-pub const COUNT: u16 = 128;
+pub const COUNT: u16 = 64;
 const BUFFER_BYTES: usize = 16 * 1024;
 /// A cache line more than a buffer, so that small requests do not all fall into the same cache sets.
 const STRIDE: usize = BUFFER_BYTES + 64;
