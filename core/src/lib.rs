@@ -2,6 +2,7 @@
 //! time and randomness are passed in.
 
 pub mod acl;
+pub mod cluster;
 pub mod collections;
 pub mod command;
 pub mod commands;

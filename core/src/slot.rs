@@ -7,7 +7,7 @@ pub const SLOT_COUNT: usize = 16384;
 static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
 /// A cluster hash slot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(u16);
 
 impl Slot {
@@ -16,6 +16,15 @@ impl Slot {
         Self(CRC16.checksum(tag(key).unwrap_or(key)) % SLOT_COUNT as u16)
     }
 
+    pub fn new(number: i64) -> Option<Self> {
+        u16::try_from(number).ok().filter(|&number| usize::from(number) < SLOT_COUNT).map(Self)
+    }
+
+    pub fn all() -> impl DoubleEndedIterator<Item = Self> + Clone {
+        (0..SLOT_COUNT as u16).map(Self)
+    }
+
+    #[inline]
     pub fn index(self) -> usize {
         self.0.into()
     }
