@@ -4,6 +4,7 @@ use std::{io, thread};
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Shard;
+use tutti_core::rdb::{Reader, Version};
 use tutti_core::settings::Settings;
 use tutti_core::store::Value;
 
@@ -34,6 +35,9 @@ pub struct Outline {
     pub has_checksum: bool,
     /// Whether keys keep their idle time or frequency, which only eviction needs.
     pub has_usage: bool,
+    pub reader: Reader,
+    /// If it is known beforehand, the file is written without seeking.
+    pub version: Option<Version>,
 }
 
 /// Writes the shards from number `first` on into one file. The libraries go with shard 0.
@@ -43,15 +47,24 @@ pub(crate) fn write(
     first: usize,
     sources: Vec<impl Source>,
 ) -> io::Result<()> {
-    let Outline { ref settings, now, has_checksum, has_usage, .. } = *outline;
+    let Outline { ref settings, now, has_checksum, has_usage, reader, version, .. } = *outline;
     let shards = &outline.key_counts[first..][..sources.len()];
     let key_counts: Vec<_> =
         (0..shards[0].len()).map(|db| shards.iter().map(|counts| counts[db]).sum()).collect();
     let libraries: Vec<_> =
         outline.libraries.iter().filter(|_| first == 0).map(Vec::as_slice).collect();
     let (libraries, key_counts) = (&libraries[..], &key_counts[..]);
-    let header =
-        rdb::Header { settings, now, libraries, key_counts, aux: &[], has_checksum, has_usage };
+    let header = rdb::Header {
+        settings,
+        now,
+        libraries,
+        key_counts,
+        aux: &[],
+        has_checksum,
+        has_usage,
+        reader,
+        version,
+    };
     let file = rdb::Writer::new(out, header)?;
     let parts = in_parallel(sources, |source| {
         let mut part = file.part();

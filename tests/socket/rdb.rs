@@ -4,11 +4,16 @@
 mod cases;
 
 use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::AtomicU64;
+use std::time::UNIX_EPOCH;
 
+use tutti_core::Millis;
 use tutti_core::digest::Digest;
 use tutti_core::keyspace::{Keyspace, Shard};
+use tutti_core::rdb::{Reader, Version};
 use tutti_core::settings::Settings;
 use tutti_core::store::KeyHasher;
 use tutti_persistence::rdb::{self, Header, LoadOptions, Writer};
@@ -108,35 +113,11 @@ fn files_go_both_ways() {
         theirs.ok(&["SAVE"]);
         let path = them.folder().join("dump.rdb");
 
-        let (settings, hasher) = (&Settings::default(), KeyHasher::new([1; 4]));
-        let now = ours.call(&["TIME"]).items()[0].text().parse::<i64>().unwrap() * 1000;
-        let mut shards = [1, 2, 3].map(|seed| Some(Box::new(Shard::new(16, &hasher, seed))));
-        let (total_bytes, progress) = (fs::metadata(&path).unwrap().len(), AtomicU64::new(0));
-        let options =
-            LoadOptions { settings, now, keeps_lapsed: false, total_bytes, progress: &progress };
-        let loaded = rdb::load(vec![File::open(&path).unwrap()], &mut shards, options).unwrap();
-        assert_eq!(progress.into_inner(), total_bytes);
-        let mut db = Keyspace::new(&mut shards, settings, now);
-        let digest = Value::Simple(Digest::of_all(&mut db).to_string().into());
+        let mut loaded = Loaded::from(&path);
+        let digest = Value::Simple(Digest::of_all(&mut loaded.keyspace()).to_string().into());
         assert_eq!(digest, ours.call(&["DEBUG", "DIGEST"]));
 
-        let header = Header {
-            settings,
-            now,
-            libraries: &[&loaded.libraries[0]],
-            key_counts: &[10; 3],
-            aux: &[],
-            has_checksum: true,
-            has_usage: true,
-        };
-        let writer = Writer::new(File::create(&path).unwrap(), header).unwrap();
-        for index in db.databases() {
-            db.select(index);
-            let mut part = writer.part();
-            db.values().for_each(|value| part.add(index.index(), value).unwrap());
-            part.finish().unwrap();
-        }
-        writer.finish().unwrap();
+        loaded.save(File::create(&path).unwrap(), Reader::Exact, None);
         let check = Command::new(redis_tool("redis-check-rdb")).arg(&path).output().unwrap();
         assert!(check.status.success(), "{}", check.stdout.escape_ascii());
         let before = theirs.call(&["DEBUG", "DIGEST"]);
@@ -144,5 +125,132 @@ fn files_go_both_ways() {
         theirs.ok(&["DEBUG", "RELOAD", "NOSAVE"]);
         assert_eq!(theirs.call(&["DEBUG", "DIGEST"]), before, "{peer:?}");
         assert_eq!(theirs.call(&["FCALL", "f", "0"]), Value::Int(7));
+    }
+}
+
+#[test]
+fn a_replica_of_each_kind_reads_the_file_that_is_written_for_it() {
+    // Each with the newest version whose cases it must read.
+    let replicas = [
+        (Program::Redis7, Reader::Redis, 11),
+        (Program::Redis, Reader::Redis, 14),
+        (Program::Valkey, Reader::Valkey, 14),
+    ];
+    for (peer, reader, reads) in replicas {
+        let ((us, mut ours), (them, mut theirs)) = (start(TUTTI), start(peer));
+        let cases = cases::all().into_iter().filter(|case| case.version <= reads);
+        let keys = cases.enumerate().map(|(number, case)| {
+            build(&mut ours, &case, &number.to_string());
+            number.to_string()
+        });
+        let keys: Vec<_> = keys.collect();
+        ours.ok(&["SAVE"]);
+        let mut loaded = Loaded::from(&us.folder().join("dump.rdb"));
+        let version = loaded.keyspace().rdb_version(reader, false);
+        loaded.save(File::create(them.folder().join("dump.rdb")).unwrap(), reader, version);
+        theirs.ok(&["DEBUG", "RELOAD", "NOSAVE"]);
+        for key in &keys {
+            let context = format!("case {key} with {peer:?}");
+            let pending = ["XPENDING", key, "g"];
+            if let Value::Array(summary) = ours.call(&pending) {
+                assert_eq!(theirs.call(&pending).items()[..3], summary[..3], "{context}");
+            }
+            transfer(&mut theirs, key, &mut ours, "returned");
+            let entries = |key| ["XRANGE", key, "-", "+"];
+            assert_eq!(ours.call(&entries("returned")), ours.call(&entries(key)), "{context}");
+            let has_more_than_valkey = ours.call(&["DUMP", key]).as_text().unwrap().1[0] >= 26;
+            if !(reader == Reader::Valkey && has_more_than_valkey) {
+                assert_eq!(digest(&mut ours, "returned"), digest(&mut ours, key), "{context}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_version_that_is_known_beforehand_needs_no_seeking() {
+    struct Pipe<'a>(&'a mut Vec<u8>);
+    impl Write for Pipe<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.write(bytes)
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    impl Seek for Pipe<'_> {
+        fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
+            Err(io::ErrorKind::NotSeekable.into())
+        }
+    }
+    let (us, mut ours) = start(TUTTI);
+    let steps: [(&[&str], _); 5] = [
+        (&["HSET", "h", "f", "v"], Some(9)),
+        (&["FUNCTION", "LOAD", LIBRARY], Some(10)),
+        (&["HEXPIRE", "h", "9999", "FIELDS", "1", "f"], Some(12)),
+        (&["XADD", "s", "*", "f", "v"], None),
+        (&["SET", "s", "v"], Some(12)),
+    ];
+    for (command, expected) in steps {
+        ours.call(command);
+        ours.ok(&["SAVE"]);
+        let mut loaded = Loaded::from(&us.folder().join("dump.rdb"));
+        let has_libraries = !loaded.libraries.is_empty();
+        let version = loaded.keyspace().rdb_version(Reader::Redis, has_libraries);
+        assert_eq!(version, expected.map(Version), "{command:?}");
+        if version.is_some() {
+            let (mut piped, mut sought) = (Vec::new(), io::Cursor::new(Vec::new()));
+            loaded.save(Pipe(&mut piped), Reader::Redis, version);
+            loaded.save(&mut sought, Reader::Redis, None);
+            assert_eq!(&piped, sought.get_ref(), "{command:?}");
+        }
+    }
+}
+
+/// A file's data, in this process.
+struct Loaded {
+    shards: [Option<Box<Shard>>; 3],
+    libraries: Vec<Vec<u8>>,
+    settings: Settings,
+    now: Millis,
+}
+
+impl Loaded {
+    fn from(path: &Path) -> Self {
+        let (settings, hasher) = (&Settings::default(), KeyHasher::new([1; 4]));
+        let now = UNIX_EPOCH.elapsed().unwrap().as_millis() as Millis;
+        let mut shards = [1, 2, 3].map(|seed| Some(Box::new(Shard::new(16, &hasher, seed))));
+        let (total_bytes, progress) = (fs::metadata(path).unwrap().len(), AtomicU64::new(0));
+        let options =
+            LoadOptions { settings, now, keeps_lapsed: false, total_bytes, progress: &progress };
+        let loaded = rdb::load(vec![File::open(path).unwrap()], &mut shards, options).unwrap();
+        assert_eq!(progress.into_inner(), total_bytes);
+        Self { shards, libraries: loaded.libraries, settings: settings.clone(), now }
+    }
+
+    fn keyspace(&mut self) -> Keyspace<'_> {
+        Keyspace::new(&mut self.shards, &self.settings, self.now)
+    }
+
+    fn save(&mut self, out: impl Write + Seek, reader: Reader, version: Option<Version>) {
+        let header = Header {
+            settings: &self.settings,
+            now: self.now,
+            libraries: &self.libraries.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            key_counts: &[10; 3],
+            aux: &[],
+            has_checksum: true,
+            has_usage: true,
+            reader,
+            version,
+        };
+        let writer = Writer::new(out, header).unwrap();
+        let mut db = self.keyspace();
+        for index in db.databases() {
+            db.select(index);
+            let mut part = writer.part();
+            db.values().for_each(|value| part.add(index.index(), value).unwrap());
+            part.finish().unwrap();
+        }
+        writer.finish().unwrap();
     }
 }

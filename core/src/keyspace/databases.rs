@@ -4,6 +4,8 @@ use std::mem;
 
 use super::Keyspace;
 use crate::hashing::ORDER_BITS;
+use crate::rdb::{Reader, Version};
+use crate::slot::Slot;
 use crate::store::{Store, Value};
 use crate::{CommandError, Result};
 
@@ -51,6 +53,31 @@ impl Keyspace<'_> {
     /// How many keys there are, counting lapsed ones that were not removed yet.
     pub fn key_count(&self) -> usize {
         self.shards().map(|shard| shard.key_count(self.db)).sum()
+    }
+
+    /// The version of the RDB format that all databases need, unless only their values can tell.
+    pub fn rdb_version(&self, reader: Reader, has_libraries: bool) -> Option<Version> {
+        let stores = || self.shards().flat_map(|shard| &shard.stores);
+        if reader == Reader::Valkey {
+            Some(Version::VALKEY_9)
+        } else if stores().any(Store::has_streams) {
+            None
+        } else if stores().any(|store| store.hashes_with_deadlines() > 0) {
+            Some(Version::FIELD_DEADLINES)
+        } else {
+            Some(if has_libraries { Version::FUNCTIONS } else { Version::STREAMS })
+        }
+    }
+
+    /// How many keys a slot has, counting lapsed ones that were not removed yet. It needs the slot's shard.
+    pub fn count_keys_in_slot(&self, slot: Slot) -> usize {
+        self.keys_in_slot(slot).count()
+    }
+
+    /// Those keys, in no particular order.
+    pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = &[u8]> {
+        let store = &self.shard(slot.shard(self.shards.len())).stores[self.db];
+        store.values().map(|value| value.key()).filter(move |key| Slot::of(key) == slot)
     }
 
     /// Every key, in no particular order.

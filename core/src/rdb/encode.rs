@@ -4,7 +4,7 @@
 
 use super::compression::{self, Compressor};
 use super::format::prefix;
-use super::{Type, Version, module, opcode, stream};
+use super::{Reader, Type, Version, module, opcode, stream};
 use crate::collections::hash::Hash;
 use crate::collections::list::List;
 use crate::collections::set::Set;
@@ -20,6 +20,7 @@ pub const PIECE_BYTES: usize = 512 << 10;
 /// What lasts from one value to the next.
 pub struct Encoder {
     buffer: Vec<u8>,
+    reader: Reader,
     version: Version,
     compressor: Option<Compressor>,
     /// What a stream gets that is stored without one.
@@ -27,10 +28,11 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(settings: &Settings, compresses: bool) -> Self {
+    pub fn new(settings: &Settings, reader: Reader, compresses: bool) -> Self {
         Self {
             buffer: Vec::new(),
-            version: Version::STREAMS,
+            reader,
+            version: reader.oldest_version(),
             compressor: compresses.then(Compressor::default),
             default_retention: Retention::default_of(settings),
         }
@@ -180,7 +182,8 @@ impl Output<'_> {
             Kind::Hash => self.hash(key, value),
             Kind::Stream => {
                 let stream = value.object().expect("a stream is an object");
-                let layout = stream::oldest_layout(stream, self.encoder.default_retention);
+                let Encoder { default_retention, reader, .. } = *self.encoder;
+                let layout = stream::oldest_layout(stream, default_retention, reader);
                 self.begin(layout, key);
                 stream::write(self, stream, layout);
             }
@@ -195,7 +198,13 @@ impl Output<'_> {
     fn hash(&mut self, key: Option<&[u8]>, value: Value) {
         let hash = Hash::of(Some(value));
         let earliest = value.any_object().and_then(Object::earliest_deadline);
-        self.begin(if earliest.is_some() { Type::TimedHash } else { Type::Hash }, key);
+        let layout = match (earliest, self.encoder.reader) {
+            (None, _) => Type::Hash,
+            (Some(_), Reader::Valkey) => Type::ValkeyTimedHash,
+            (Some(_), _) => Type::TimedHash,
+        };
+        let earliest = earliest.filter(|_| layout == Type::TimedHash);
+        self.begin(layout, key);
         earliest.inspect(|earliest| self.raw(&earliest.to_le_bytes()));
         self.count(hash.len());
         for ((name, value), deadline) in hash.iter_with_deadlines() {
@@ -204,13 +213,16 @@ impl Output<'_> {
             }
             self.string(name);
             self.string(value);
+            if layout == Type::ValkeyTimedHash {
+                self.raw(&deadline.unwrap_or(-1).to_le_bytes());
+            }
         }
     }
 
     #[inline(always)]
     fn begin(&mut self, layout: Type, key: Option<&[u8]>) {
         self.require(layout.version());
-        self.byte(layout as u8);
+        self.byte(layout.number());
         key.inspect(|key| self.string(key));
     }
 

@@ -22,7 +22,7 @@ impl Version {
     pub const PRODUCERS: Self = Self(13);
     pub const RELEASED_ENTRIES: Self = Self(14);
     pub const SHORT_BACK_SIZES: Self = Self(14);
-    const VALKEY_9: Self = Self(80);
+    pub const VALKEY_9: Self = Self(80);
 
     /// None for a version that is unknown.
     pub fn dialect(self) -> Option<Dialect> {
@@ -38,6 +38,26 @@ impl Version {
 pub enum Dialect {
     Redis,
     Valkey,
+}
+
+/// Whom values are written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    /// Anyone who needs all of the data, as from a file on disk.
+    Exact,
+    /// Redis from 7.0 on, or Valkey 8. A consumer's active time does not raise the version, as
+    /// replication does not keep it equal either.
+    Redis,
+    /// Valkey 9. Its streams have no producers, and a consumer with an empty name gets the entries
+    /// that were released.
+    Valkey,
+}
+
+impl Reader {
+    /// The version of data that needs nothing newer.
+    pub fn oldest_version(self) -> Version {
+        if self == Self::Valkey { Version::VALKEY_9 } else { Version::STREAMS }
+    }
 }
 
 /// What a file has in the place of a value's type.
@@ -147,6 +167,11 @@ impl Type {
         }
     }
 
+    #[inline]
+    pub(super) fn number(self) -> u8 {
+        (if self == Self::ValkeyTimedHash { Self::PrereleaseTimedHash } else { self }) as u8
+    }
+
     /// The oldest version that has a type which is written.
     #[inline]
     pub(super) fn version(self) -> Version {
@@ -156,6 +181,7 @@ impl Type {
             Self::TimedHash => Version::FIELD_DEADLINES,
             Self::StreamWithProducers => Version::PRODUCERS,
             Self::StreamWithReleases => Version::RELEASED_ENTRIES,
+            Self::ValkeyTimedHash => Version::VALKEY_9,
             _ => Version::STREAMS,
         }
     }

@@ -22,7 +22,7 @@ mod ziplist;
 pub use decode::Decoder;
 pub use encode::{Encoder, Output, PIECE_BYTES};
 pub use extent::skip_value;
-pub use format::{CHECKSUM, Dialect, Type, Version, opcode};
+pub use format::{CHECKSUM, Dialect, Reader, Type, Version, opcode};
 pub use input::{Input, Text};
 pub use module::skip_module_data;
 

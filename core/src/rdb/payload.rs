@@ -4,7 +4,9 @@
 //! | a type and a value, or libraries | version u16 | checksum u64 |
 //! ```
 
-use super::{CHECKSUM, Dialect, Encoder, Input, Output, Result, Text, Type, Version, opcode};
+use super::{
+    CHECKSUM, Dialect, Encoder, Input, Output, Reader, Result, Text, Type, Version, opcode,
+};
 use crate::CommandError::{self, Fixed};
 use crate::settings::Settings;
 
@@ -14,8 +16,9 @@ const PRERELEASE: CommandError = Fixed("ERR Pre-GA function format not supported
 const BAD_LIBRARY: CommandError = Fixed("ERR Failed loading library payload");
 
 /// The payload of what `write` writes.
-pub fn seal(settings: &Settings, write: impl FnOnce(&mut Output)) -> Vec<u8> {
-    let (mut encoder, mut payload) = (Encoder::new(settings, settings.rdbcompression), Vec::new());
+pub fn seal(settings: &Settings, reader: Reader, write: impl FnOnce(&mut Output)) -> Vec<u8> {
+    let (mut encoder, mut payload) =
+        (Encoder::new(settings, reader, settings.rdbcompression), Vec::new());
     let mut append = |piece: &[u8]| payload.extend_from_slice(piece);
     let mut out = encoder.output(&mut append);
     write(&mut out);

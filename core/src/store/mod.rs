@@ -133,6 +133,7 @@ pub(crate) struct Store {
     deadline_count: usize,
     deadline_sum: i128,
     hashes_with_deadlines: usize,
+    stream_count: usize,
     last_drawn_page: usize,
 }
 
@@ -145,6 +146,7 @@ impl Store {
             deadline_count: 0,
             deadline_sum: 0,
             hashes_with_deadlines: 0,
+            stream_count: 0,
             last_drawn_page: 0,
         }
     }
@@ -170,6 +172,10 @@ impl Store {
     /// How many hashes have a field with a deadline.
     pub fn hashes_with_deadlines(&self) -> usize {
         self.hashes_with_deadlines
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.stream_count > 0
     }
 
     #[inline(always)]
@@ -484,6 +490,7 @@ impl Store {
                 self.hashes_with_deadlines += usize::from(header.is_hash_with_deadlines());
                 self.slabs.note_deadline(address, deadline);
             }
+            self.stream_count += usize::from(header.is(Kind::Stream));
             let handle = self.slabs.externals_mut(address).insert(content.into_external());
             header.write_handle(self.slabs.at_mut(address), handle);
         }
@@ -500,8 +507,12 @@ impl Store {
             self.deadline_sum -= i128::from(deadline);
         }
         self.hashes_with_deadlines -= usize::from(header.is_hash_with_deadlines());
-        let handle = header.has(EXTERNAL).then(|| header.handle(record));
-        (header, handle.map(|handle| self.slabs.externals_mut(address).remove(handle)))
+        if !header.has(EXTERNAL) {
+            return (header, None);
+        }
+        self.stream_count -= usize::from(header.is(Kind::Stream));
+        let handle = header.handle(record);
+        (header, Some(self.slabs.externals_mut(address).remove(handle)))
     }
 
     fn repoint(&mut self, found: &mut Found, key: &[u8], address: Address) {

@@ -1,7 +1,7 @@
 //! One file that several threads fill at once, each through a [`Part`] of its own.
 //!
 //! A part encodes without any lock, and appends whole blocks. The file's version is the oldest that
-//! holds its data, so it is known only at the end, when the magic is rewritten.
+//! holds its data, so unless the header gives it, it is known only at the end, when the magic is rewritten.
 //!
 //! Invariant: a block names its database and holds whole keys, so blocks can lie in any order.
 
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crc_fast::Digest;
 use tutti_core::keyspace::UsageClock;
-use tutti_core::rdb::{CHECKSUM, Encoder, Output, PIECE_BYTES, Version, opcode};
+use tutti_core::rdb::{CHECKSUM, Encoder, Output, PIECE_BYTES, Reader, Version, opcode};
 use tutti_core::settings::Settings;
 use tutti_core::store::Value;
 use tutti_core::{Millis, REDIS_VERSION};
@@ -32,6 +32,9 @@ pub struct Header<'a> {
     pub has_checksum: bool,
     /// Whether each key's idle time or frequency is recorded.
     pub has_usage: bool,
+    pub reader: Reader,
+    /// At least what the values need, if that is known beforehand. The writer then never seeks.
+    pub version: Option<Version>,
 }
 
 pub struct Writer<W> {
@@ -41,6 +44,7 @@ pub struct Writer<W> {
 struct Shared<W> {
     file: Mutex<File<W>>,
     settings: Settings,
+    reader: Reader,
     key_counts: Vec<usize>,
     clock: Option<UsageClock>,
 }
@@ -49,8 +53,8 @@ struct File<W> {
     /// None once a write has failed, so that no later one can cover the gap.
     out: Option<W>,
     failure: Option<io::Error>,
-    /// Where the magic is.
-    start: u64,
+    /// Where the magic is, unless it is final.
+    start: Option<u64>,
     /// Of all that follows the magic.
     digest: Option<Digest>,
     version: Version,
@@ -59,19 +63,21 @@ struct File<W> {
 
 impl<W: Write + Seek> Writer<W> {
     pub fn new(mut out: W, header: Header) -> io::Result<Self> {
-        let start = out.stream_position()?;
-        out.write_all(magic(Version::STREAMS).as_bytes())?;
+        let start = header.version.is_none().then(|| out.stream_position()).transpose()?;
+        let version = header.version.unwrap_or(header.reader.oldest_version());
+        out.write_all(magic(version).as_bytes())?;
         let file = File {
             out: Some(out),
             failure: None,
             start,
             digest: header.has_checksum.then(|| Digest::new(CHECKSUM)),
-            version: Version::STREAMS,
+            version,
             unfinished_parts: 0,
         };
         let shared = Arc::new(Shared {
             file: Mutex::new(file),
             settings: header.settings.clone(),
+            reader: header.reader,
             key_counts: header.key_counts.to_vec(),
             clock: header.has_usage.then(|| UsageClock::new(header.settings.usage, header.now)),
         });
@@ -84,7 +90,7 @@ impl<W: Write + Seek> Writer<W> {
     pub fn part(&self) -> Part<W> {
         let shared = self.shared.clone();
         shared.lock().unfinished_parts += 1;
-        let encoder = Encoder::new(&shared.settings, shared.settings.rdbcompression);
+        let encoder = Encoder::new(&shared.settings, shared.reader, shared.settings.rdbcompression);
         Part { key_counts: shared.key_counts.clone(), shared, encoder, db: None }
     }
 
@@ -102,9 +108,11 @@ impl<W: Write + Seek> Writer<W> {
             crc_fast::checksum_combine(CHECKSUM, first, rest.finalize(), rest.get_amount())
         });
         out.write_all(&checksum.to_le_bytes())?;
-        if file.version != Version::STREAMS {
+        if let Some(start) =
+            file.start.filter(|_| file.version != self.shared.reader.oldest_version())
+        {
             let end = out.stream_position()?;
-            out.seek(SeekFrom::Start(file.start))?;
+            out.seek(SeekFrom::Start(start))?;
             out.write_all(magic.as_bytes())?;
             out.seek(SeekFrom::Start(end))?;
         }
@@ -147,7 +155,9 @@ impl<W: Write> Part<W> {
     pub fn finish(mut self) -> io::Result<()> {
         let mut file = self.shared.lock();
         self.encoder.output(&mut |piece| file.append(piece)).flush();
-        file.version = file.version.max(self.encoder.version());
+        let needed = self.encoder.version();
+        assert!(file.start.is_some() || needed <= file.version, "the given version holds the data");
+        file.version = file.version.max(needed);
         file.unfinished_parts -= 1;
         file.check()
     }
@@ -192,7 +202,10 @@ impl<W: Write> File<W> {
 }
 
 fn magic(version: Version) -> String {
-    format!("REDIS{:04}", version.0)
+    match version {
+        Version::VALKEY_9 => format!("VALKEY{:03}", version.0),
+        _ => format!("REDIS{:04}", version.0),
+    }
 }
 
 fn write_header(out: &mut Output, header: Header) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tutti_core::keyspace::Shard;
+use tutti_core::rdb::Reader;
 use tutti_core::resp::{Reply, Rope};
 use tutti_core::settings::Settings;
 use tutti_core::store::KeyHasher;
@@ -67,7 +68,11 @@ pub fn cut(history: &[Write], count: usize) -> (Outline, Shards) {
     .unwrap();
     let key_counts = vec![vec![0; DATABASES]; count];
     let (libraries, has_checksum, has_usage) = (Vec::new(), true, false);
-    (Outline { settings, now: NOW, libraries, key_counts, has_checksum, has_usage }, shards)
+    let (now, reader, version) = (NOW, Reader::Exact, None);
+    (
+        Outline { settings, now, libraries, key_counts, has_checksum, has_usage, reader, version },
+        shards,
+    )
 }
 
 pub fn sources(shards: &mut Shards) -> Vec<&mut Shard> {

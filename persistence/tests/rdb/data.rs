@@ -9,6 +9,7 @@ use tutti_core::command::{Registry, Run};
 use tutti_core::commands::FAMILIES;
 use tutti_core::digest::Digest;
 use tutti_core::keyspace::{Keyspace, Shard};
+use tutti_core::rdb::Reader;
 use tutti_core::resp::{OwnedRequest, Reply};
 use tutti_core::settings::Settings;
 use tutti_core::store::KeyHasher;
@@ -106,6 +107,8 @@ impl Data {
             aux: &[],
             has_checksum: true,
             has_usage: true,
+            reader: Reader::Exact,
+            version: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use tutti_core::rdb::payload::Payload;
-use tutti_core::rdb::{Decoder, Encoder, Input, PIECE_BYTES, skip_value};
+use tutti_core::rdb::{Decoder, Encoder, Input, PIECE_BYTES, Reader, skip_value};
 use tutti_core::settings::Settings;
 use tutti_core::store::KeyHasher;
 
@@ -185,7 +185,7 @@ fn a_huge_value_leaves_in_bounded_pieces() {
     let mut data = Data::new(1);
     let push = cases::expand(&format!("RPUSH k{}", " x*500".repeat(100)));
     (0..200).for_each(|_| _ = data.run(&push));
-    let (mut encoder, mut written) = (Encoder::new(&data.settings, true), 0);
+    let (mut encoder, mut written) = (Encoder::new(&data.settings, Reader::Exact, true), 0);
     let db = data.keyspace();
     let memory = allocation_counter::measure(|| {
         encoder.output(&mut |piece| written += piece.len()).value(None, db.peek(b"k").unwrap());

@@ -25,6 +25,7 @@ pub use schedule::JobKind;
 use schedule::{Outcome, Schedule};
 use tutti_core::CommandError;
 use tutti_core::keyspace::{Keyspace, Shard};
+use tutti_core::rdb::Reader;
 use tutti_persistence::disk::RealDisk;
 use tutti_persistence::log::{Log, LogFolder, SyncPolicy};
 use tutti_persistence::recovery::Progress;
@@ -139,6 +140,8 @@ pub fn outline_of(rules: &Rules, scripts: &Catalog, db: &Keyspace) -> Outline {
         key_counts: db.shards().map(count_keys).collect(),
         has_checksum: rules.config.rdbchecksum,
         has_usage: rules.config.maxmemory_policy.goes_by_usage(),
+        reader: Reader::Exact,
+        version: None,
     }
 }
 

@@ -22,6 +22,9 @@ pub enum Program {
     Redis,
     #[cfg(feature = "reference")]
     Valkey,
+    /// Redis 7.0, the oldest that tutti replicates with.
+    #[cfg(feature = "reference")]
+    Redis7,
 }
 
 impl Program {
@@ -40,6 +43,8 @@ impl Program {
             Self::Redis => redis_tool("redis-server"),
             #[cfg(feature = "reference")]
             Self::Valkey => reference_tool("valkey", "valkey-server"),
+            #[cfg(feature = "reference")]
+            Self::Redis7 => reference_tool("redis-7", "redis-server"),
         }
     }
 

@@ -5,8 +5,8 @@ use crate::commands::deadline::Unit;
 use crate::commands::prelude::*;
 use crate::effect;
 use crate::keyspace::{Remembered, Word};
-use crate::rdb::Decoder;
 use crate::rdb::payload::{self, Payload};
+use crate::rdb::{Decoder, Reader};
 
 const BUSY_KEY: CommandError = CommandError::Fixed("BUSYKEY Target key name already exists.");
 const BAD_DATA: CommandError = CommandError::Fixed("ERR Bad data format");
@@ -39,9 +39,9 @@ pub const FAMILY: Family = generic(&[
 fn dump(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let settings = db.settings();
     match db.get(args.bytes(1)) {
-        Some(value) => {
-            reply.bulk_shared(&payload::seal(settings, |out| out.value(None, value)).into())
-        }
+        Some(value) => reply.bulk_shared(
+            &payload::seal(settings, Reader::Exact, |out| out.value(None, value)).into(),
+        ),
         None => reply.null(),
     }
     Ok(())

@@ -7,17 +7,19 @@ use std::ops::Bound::Unbounded;
 use super::{counter, raw_id, read_id, read_raw_id, write_id};
 use crate::Millis;
 use crate::collections::stream::{Group, Id, Log, Name};
-use crate::rdb::{DecodeError, Input, Output, Result, Type, ensure};
+use crate::rdb::{DecodeError, Input, Output, Reader, Result, Type, ensure};
 
 const UNKNOWN_COUNT: u64 = u64::MAX;
 const NEVER_ACTIVE: Millis = -1;
 
 /// Readers of older layouts guess at what is missing. This is the first whose guesses are right.
-pub fn oldest_layout(group: &Group, log: &Log) -> Type {
+pub fn oldest_layout(group: &Group, log: &Log, reader: Reader) -> Type {
     let consumers = || group.consumers().iter().map(|(_, consumer)| consumer);
     if consumers().map(|consumer| consumer.pending_count()).sum::<usize>() < group.pending().len() {
         Type::StreamWithReleases
-    } else if consumers().any(|consumer| consumer.active_at != Some(consumer.seen_at)) {
+    } else if reader != Reader::Redis
+        && consumers().any(|consumer| consumer.active_at != Some(consumer.seen_at))
+    {
         Type::StreamWithActivity
     } else if group.entries_read != log.added_until(group.last_delivered) {
         Type::StreamWithCounters
@@ -37,6 +39,25 @@ pub fn write(out: &mut Output, group: &Group, layout: Type) {
         out.raw(&delivery.at().to_le_bytes());
         out.length(delivery.count as u64);
     }
+    if layout < Type::StreamWithReleases && group.released().next().is_some() {
+        return write_consumers(out, &with_released_adopted(group), layout);
+    }
+    write_consumers(out, group, layout);
+    if layout >= Type::StreamWithReleases {
+        out.count(group.released().count());
+        group.released().for_each(|id| out.raw(&raw_id(id)));
+    }
+}
+
+/// Where every pending entry needs an owner, released ones can still be claimed from a nameless one.
+fn with_released_adopted(group: &Group) -> Group {
+    let mut copy = group.clone();
+    let (nameless, _) = copy.greet(b"", 0);
+    group.released().for_each(|id| copy.assign(id, Some(&nameless), 0, 0));
+    copy
+}
+
+fn write_consumers(out: &mut Output, group: &Group, layout: Type) {
     out.count(group.consumers().len());
     for (name, consumer) in group.consumers().iter() {
         out.string(name);
@@ -46,10 +67,6 @@ pub fn write(out: &mut Output, group: &Group, layout: Type) {
         }
         out.count(consumer.pending_count());
         consumer.pending_from(Unbounded).for_each(|id| out.raw(&raw_id(id)));
-    }
-    if layout >= Type::StreamWithReleases {
-        out.count(group.released().count());
-        group.released().for_each(|id| out.raw(&raw_id(id)));
     }
 }
 

@@ -14,7 +14,7 @@
 mod groups;
 mod nodes;
 
-use super::{DecodeError, Input, Output, Result, Type, ensure};
+use super::{DecodeError, Input, Output, Reader, Result, Type, ensure};
 use crate::collections::stream::{Id, Producers, Retention, Stream};
 use crate::settings::Settings;
 
@@ -22,8 +22,8 @@ pub const ID_BYTES: usize = 16;
 /// Commands can set a counter up to `i64::MAX` and count on from there, but never this far.
 const MAX_COUNTER: u64 = 3 << 62;
 
-/// The oldest layout from which a reader would make the same stream.
-pub fn oldest_layout(stream: &Stream, default_retention: Retention) -> Type {
+/// The oldest layout from which `reader` would make the same stream, as far as it can.
+pub fn oldest_layout(stream: &Stream, default_retention: Retention, reader: Reader) -> Type {
     let log = &stream.log;
     let had_producers = stream.producers.as_deref().is_some_and(Producers::was_used);
     let own = if had_producers || stream.retention != default_retention {
@@ -33,7 +33,9 @@ pub fn oldest_layout(stream: &Stream, default_retention: Retention) -> Type {
     } else {
         Type::Stream
     };
-    stream.groups.iter().map(|(_, group)| groups::oldest_layout(group, log)).fold(own, Type::max)
+    let of_groups = stream.groups.iter().map(|(_, it)| groups::oldest_layout(it, log, reader));
+    let layout = of_groups.fold(own, Type::max);
+    if reader == Reader::Valkey { layout.min(Type::StreamWithActivity) } else { layout }
 }
 
 pub fn write(out: &mut Output, stream: &Stream, layout: Type) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tutti_core::glob;
+use tutti_core::rdb::Reader;
 use tutti_core::rdb::payload::{self, Payload};
 use tutti_core::script::{Library, Program, ScriptKind};
 use tutti_persistence::replay::{LibraryCommand, failure};
@@ -143,7 +144,7 @@ fn name_taken(name: &str) -> CommandError {
 
 fn dump(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
     let libraries = call.server.scripts.libraries();
-    reply.bulk(payload::seal(&call.rules.settings, |out| {
+    reply.bulk(payload::seal(&call.rules.settings, Reader::Exact, |out| {
         libraries.iter().for_each(|library| out.library(&library.source));
     }));
     Ok(())
