@@ -38,7 +38,7 @@ struct Table([Option<Box<Shard>>; 1]);
 
 impl Table {
     fn new() -> Self {
-        Self([Some(Box::new(Shard::new(1, &HASHER, 0)))])
+        Self([Some(Box::new(Shard::new(1, &*HASHER, 0)))])
     }
 
     /// Runs `step` on each key, and returns how many of them it found.

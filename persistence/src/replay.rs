@@ -12,7 +12,7 @@ use tutti_core::keyspace::{DbIndex, Hint, Keyspace, Lent, Lookahead, Touch};
 use tutti_core::resp::{Args, Inbox, Limits, OwnedRequest, Reply, Request, Requests};
 use tutti_core::settings::Settings;
 use tutti_core::slot::shard_of;
-use tutti_core::store::KeyHasher;
+use tutti_core::store::TableHasher;
 use tutti_core::{CommandError, Millis};
 
 use crate::error::{Error, Result};
@@ -61,7 +61,7 @@ pub struct LibraryCommand {
 /// Takes the bytes of logs.
 pub struct Replay {
     runner: mpsc::SyncSender<Chunk>,
-    hasher: KeyHasher,
+    hasher: TableHasher,
     shards: usize,
     databases: usize,
     inbox: Inbox,
@@ -92,7 +92,7 @@ pub fn replay<T>(
     let (count, db) = (shards.len(), Keyspace::new(shards, settings, now));
     let mut replay = Replay {
         runner,
-        hasher: db.hasher(),
+        hasher: db.table_hasher().clone(),
         shards: count,
         databases: db.databases().len(),
         inbox: Inbox::default(),

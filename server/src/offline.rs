@@ -12,7 +12,7 @@ use std::{fs, thread};
 use tempfile::{TempDir, TempPath};
 use tutti_core::Millis;
 use tutti_core::keyspace::Keyspace;
-use tutti_core::store::KeyHasher;
+use tutti_core::store::{KeyHasher, TableHasher};
 use tutti_persistence::log::cut::{Cut, CutPoint};
 use tutti_persistence::log::manifest::Manifest;
 use tutti_persistence::log::reader;
@@ -53,7 +53,8 @@ fn load(
     rules: &Rules,
     origin: &Origin,
 ) -> Result<(Shards, Outline, Recovered)> {
-    let hasher = KeyHasher::new(std::array::from_fn(|_| fastrand::u64(..)));
+    let hasher =
+        TableHasher::new(KeyHasher::new(std::array::from_fn(|_| fastrand::u64(..))), false);
     let scripts = Catalog::default();
     let (mut shards, recovered) =
         load_apart(rules, &scripts, &hasher, &Progress::default(), folder, origin)?;

@@ -9,7 +9,7 @@ use tutti_core::Millis;
 use tutti_core::keyspace::{Keyspace, Served, Shard};
 use tutti_core::pubsub::Notices;
 use tutti_core::resp::Rope;
-use tutti_core::store::KeyHasher;
+use tutti_core::store::{KeyHasher, TableHasher};
 use tutti_persistence::log::Log;
 
 use crate::batch::Batch;
@@ -117,7 +117,7 @@ pub struct Server {
     pub started_at: Millis,
     /// Tells this run of the process from every other.
     pub run_id: String,
-    pub hasher: KeyHasher,
+    pub hasher: TableHasher,
     pub reclaimer: Reclaimer,
     pub scripts: Catalog,
     pub slow_scripts: SlowScripts,
@@ -139,7 +139,8 @@ impl Server {
         rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
         let [seed, hash_seeds @ ..] =
             std::array::from_fn::<_, 5, _>(|index| u64::from_ne_bytes(random.as_chunks().0[index]));
-        let (hasher, mut rng) = (KeyHasher::new(hash_seeds), fastrand::Rng::with_seed(seed));
+        let hasher = TableHasher::new(KeyHasher::new(hash_seeds), config.cluster_enabled);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let run_id = (0..40).map(|_| rng.digit(16)).collect();
         let tracked_keys = Arc::default();
         let shards = (0..config.shards).map(|_| {

@@ -20,20 +20,29 @@ pub struct Directory<S> {
     routes: Box<[u32]>,
     segments: Vec<S>,
     depth: u32,
+    /// No prefix is shorter.
+    min_depth: u32,
 }
 
 impl<S: Segment> Directory<S> {
     pub fn new(only: S) -> Self {
-        Self { routes: Box::default(), segments: vec![only], depth: 0 }
+        Self { routes: Box::default(), segments: vec![only], depth: 0, min_depth: 0 }
     }
 
     /// Segments for `len` entries. `empty` makes one with room for its share.
     pub fn with_capacity(len: usize, empty: impl Fn(Prefix, usize) -> S) -> Self {
-        if len <= MAX_FRESH_LEN {
+        Self::with_min_depth(0, len, empty)
+    }
+
+    /// The same, and hashes that differ in their top `min_depth` bits never share a segment.
+    pub fn with_min_depth(min_depth: u32, len: usize, empty: impl Fn(Prefix, usize) -> S) -> Self {
+        if len <= MAX_FRESH_LEN && min_depth == 0 {
             return Self::new(empty(Prefix::default(), len));
         }
         let mut prefixes = vec![Prefix::default()];
-        while len / prefixes.len() > MAX_FRESH_LEN && prefixes[0].halves().is_some() {
+        while prefixes[0].depth < min_depth
+            || len / prefixes.len() > MAX_FRESH_LEN && prefixes[0].halves().is_some()
+        {
             prefixes = prefixes.into_iter().filter_map(Prefix::halves).flatten().collect();
         }
         let (count, depth) = (prefixes.len(), prefixes[0].depth);
@@ -42,6 +51,7 @@ impl<S: Segment> Directory<S> {
             routes: (0..count as u32).collect(),
             segments: prefixes.into_iter().map(|prefix| empty(prefix, share)).collect(),
             depth,
+            min_depth,
         }
     }
 
@@ -51,6 +61,11 @@ impl<S: Segment> Directory<S> {
 
     pub fn depth(&self) -> u32 {
         self.depth
+    }
+
+    /// Whether a segment can merge no further.
+    pub fn is_widest(&self, index: usize) -> bool {
+        self[index].prefix().depth == self.min_depth
     }
 
     /// The memory that it holds, given that of a segment.
@@ -81,7 +96,9 @@ impl<S: Segment> Directory<S> {
     pub fn merge(&mut self, mut index: usize, build: impl FnOnce(Prefix, &[&S]) -> S) {
         let (old, mut weight) = (self[index].prefix(), self[index].weight());
         let (mut prefix, mut buddies) = (old, Vec::new());
-        while let Some((buddy, whole)) = prefix.buddy_and_whole() {
+        while prefix.depth > self.min_depth
+            && let Some((buddy, whole)) = prefix.buddy_and_whole()
+        {
             let buddy_index = self.locate(buddy.first_hash);
             weight += self[buddy_index].weight();
             if self[buddy_index].prefix() != buddy || weight > MAX_FRESH_LEN / 2 {

@@ -115,6 +115,10 @@ impl<R: Reference> Index<R> {
         self.load_percent_above(MAX_LOAD - stagger)
     }
 
+    pub fn is_one_bucket(&self) -> bool {
+        self.buckets.len() == 1
+    }
+
     /// Whether it should be rebuilt smaller, or merged.
     #[inline]
     pub fn is_sparse(&self) -> bool {

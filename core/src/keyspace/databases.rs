@@ -71,13 +71,16 @@ impl Keyspace<'_> {
 
     /// How many keys a slot has, counting lapsed ones that were not removed yet. It needs the slot's shard.
     pub fn count_keys_in_slot(&self, slot: Slot) -> usize {
-        self.keys_in_slot(slot).count()
+        self.store_of(slot).len_of_slot(slot)
     }
 
-    /// Those keys, in no particular order.
+    /// Those keys, in no particular order. Both are cheap only in cluster mode.
     pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = &[u8]> {
-        let store = &self.shard(slot.shard(self.shards.len())).stores[self.db];
-        store.values().map(|value| value.key()).filter(move |key| Slot::of(key) == slot)
+        self.store_of(slot).keys_in_slot(slot)
+    }
+
+    fn store_of(&self, slot: Slot) -> &Store {
+        &self.shard(slot.shard(self.shards.len())).stores[self.db]
     }
 
     /// Every key, in no particular order.
@@ -155,7 +158,7 @@ impl Keyspace<'_> {
             if store.page_count() == 0 {
                 continue;
             }
-            let mut old = mem::replace(store, Store::new(store.hasher().clone()));
+            let mut old = mem::replace(store, Store::new(store.table_hasher().clone()));
             shard.changes += old.len() as u64;
             shard.waiters.database_changed(db.index(), &mut self.notices);
             if let Some(snapshot) = shard.snapshot.as_mut().filter(|_| old.has_unsaved()) {

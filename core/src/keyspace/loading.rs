@@ -5,7 +5,7 @@
 use super::{Keyspace, Shard, UsageClock};
 use crate::Millis;
 use crate::event::Event;
-use crate::store::{Attributes, Content, KeyHasher, Kind};
+use crate::store::{Attributes, Content, Kind, TableHasher};
 
 /// What a snapshot or a `RESTORE` says of a key, besides its name and value.
 #[derive(Clone, Copy, Default)]
@@ -44,8 +44,8 @@ impl<'a> Loading<'a> {
         self.shard.stores.len()
     }
 
-    pub fn hasher(&self) -> &KeyHasher {
-        self.shard.stores[0].hasher()
+    pub fn hasher(&self) -> &TableHasher {
+        self.shard.stores[0].table_hasher()
     }
 
     /// Makes room for so many keys in a database, unless it has some.

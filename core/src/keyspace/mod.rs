@@ -41,7 +41,7 @@ use crate::event::{Arrival, Event};
 use crate::pubsub::Notices;
 use crate::settings::Settings;
 use crate::slot::shard_of;
-use crate::store::{Content, Found, KeyHasher, Kind, Position, Value};
+use crate::store::{Content, Found, KeyHasher, Kind, Position, TableHasher, Value};
 use crate::{CommandError, Millis, Result};
 
 /// The shards that are lent to a command: one on its own, or a place for each with those that are held.
@@ -132,7 +132,12 @@ impl<'a> Keyspace<'a> {
 
     /// The hasher for a collection's members.
     pub fn hasher(&self) -> KeyHasher {
-        self.shards().next().expect("a shard is lent").stores[0].hasher().clone()
+        self.table_hasher().plain().clone()
+    }
+
+    /// The hasher for a [`Hint`].
+    pub fn table_hasher(&self) -> &TableHasher {
+        self.shards().next().expect("a shard is lent").stores[0].table_hasher()
     }
 
     /// A generator of its own for one command.

@@ -12,7 +12,7 @@ use super::watch::Version;
 use crate::effect;
 use crate::event::{Arrival, Event};
 use crate::pubsub::{Notices, Subscriptions};
-use crate::store::{External, Found, KeyHasher, Store};
+use crate::store::{External, Found, Store, TableHasher};
 
 /// Freeing more than this is left to another thread.
 const INLINE_FREE_ALLOCATIONS: usize = 64;
@@ -49,9 +49,11 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn new(databases: usize, hasher: &KeyHasher, seed: u64) -> Self {
+    pub fn new(databases: usize, hasher: impl Into<TableHasher>, seed: u64) -> Self {
+        let table_hasher = hasher.into();
+        let hasher = table_hasher.plain();
         Self {
-            stores: (0..databases).map(|_| Store::new(hasher.clone())).collect(),
+            stores: (0..databases).map(|_| Store::new(table_hasher.clone())).collect(),
             rng: fastrand::Rng::with_seed(seed),
             sweep: SweepCursor::default(),
             waiters: Waiters::new(hasher),

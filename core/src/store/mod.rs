@@ -2,19 +2,21 @@
 //!
 //! It knows nothing of time, clients or events. The keyspace adds those.
 
+mod census;
 mod compaction;
 mod cut;
+mod hasher;
 mod record;
 mod sampling;
 mod slabs;
 mod table;
 mod value;
 
-use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use cut::Image;
+pub use hasher::{KeyHasher, TableHasher};
 use record::{EDITED, EXTERNAL, HANDLE_BYTES, HAS_DEADLINE, Header, INNER_DEADLINES};
 use slabs::{Address, MAX_CELL_BYTES, Slabs};
 pub(crate) use table::Position;
@@ -23,31 +25,7 @@ pub(crate) use value::External;
 pub use value::{Content, Detached, Form, Kind, Object, Value};
 
 use crate::Millis;
-
-/// Hashes keys and members. It is seeded, so that clients cannot choose keys that collide.
-#[derive(Clone)]
-pub struct KeyHasher(ahash::RandomState);
-
-impl KeyHasher {
-    pub fn new([a, b, c, d]: [u64; 4]) -> Self {
-        Self(ahash::RandomState::with_seeds(a, b, c, d))
-    }
-
-    #[inline]
-    pub fn hash(&self, key: &[u8]) -> u64 {
-        let mut hasher = self.0.build_hasher();
-        hasher.write(key);
-        hasher.finish()
-    }
-}
-
-impl BuildHasher for KeyHasher {
-    type Hasher = ahash::AHasher;
-
-    fn build_hasher(&self) -> Self::Hasher {
-        self.0.build_hasher()
-    }
-}
+use crate::slot::Slot;
 
 /// A key that exists. It stays valid until its record is changed through another `Found`.
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +69,7 @@ impl Detached {
     }
 }
 
-struct Keys<'a>(&'a Slabs, &'a KeyHasher);
+struct Keys<'a>(&'a Slabs, &'a TableHasher);
 
 impl Records for Keys<'_> {
     #[inline]
@@ -102,6 +80,10 @@ impl Records for Keys<'_> {
     #[inline]
     fn hash(&self, address: Address) -> u64 {
         self.1.hash(key_at(self.0, address))
+    }
+
+    fn groups_by_slot(&self) -> bool {
+        self.1.groups_by_slot()
     }
 }
 
@@ -129,7 +111,7 @@ fn same_bytes(one: &[u8], other: &[u8]) -> bool {
 pub(crate) struct Store {
     table: Table,
     slabs: Slabs,
-    hasher: KeyHasher,
+    hasher: TableHasher,
     deadline_count: usize,
     deadline_sum: i128,
     hashes_with_deadlines: usize,
@@ -138,7 +120,7 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn new(hasher: KeyHasher) -> Self {
+    pub fn new(hasher: TableHasher) -> Self {
         Self {
             table: Table::default(),
             slabs: Slabs::default(),
@@ -157,7 +139,7 @@ impl Store {
 
     /// Makes room for `len` keys, unless it has some.
     pub fn presize(&mut self, len: usize) {
-        self.table.presize(len);
+        self.table.presize(len, self.hasher.groups_by_slot());
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -180,6 +162,10 @@ impl Store {
 
     #[inline(always)]
     pub fn hasher(&self) -> &KeyHasher {
+        self.hasher.plain()
+    }
+
+    pub fn table_hasher(&self) -> &TableHasher {
         &self.hasher
     }
 
@@ -452,6 +438,17 @@ impl Store {
         (0..self.page_count())
             .flat_map(|page| self.slabs.records(page))
             .map(|address| self.value_at(address))
+    }
+
+    pub fn len_of_slot(&self, slot: Slot) -> usize {
+        self.table.len_of_slot(slot).unwrap_or_else(|| self.keys_in_slot(slot).count())
+    }
+
+    /// Outside cluster mode this walks all keys.
+    pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = &[u8]> {
+        let key = |address| key_at(&self.slabs, address);
+        let is_in_slot = move |address| Slot::of(key(address)) == slot;
+        self.table.in_slot(slot, Keys(&self.slabs, &self.hasher), is_in_slot).map(key)
     }
 
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Value<'_>> {

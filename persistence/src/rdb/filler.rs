@@ -33,7 +33,7 @@ impl<'a> Filler<'a> {
     ) -> Self {
         let shard = Loading::new(shard, UsageClock::new(options.settings.usage, options.now));
         Self {
-            decoder: Decoder::new(options.settings, shard.hasher().clone()),
+            decoder: Decoder::new(options.settings, shard.hasher().plain().clone()),
             options,
             files_and_shards: (files as u64, shards as u64),
             credit: options.total_bytes / MIN_KEY_BYTES / shards as u64,

@@ -463,7 +463,7 @@ directives! {
 }
 "Cluster" {
     /// Runs as a cluster node.
-    "cluster-enabled" = "no", YesNo, AtStart, Limited(NO_CLUSTER);
+    "cluster-enabled" = "no", YesNo, AtStart, Limited(NO_CLUSTER) => cluster_enabled: bool;
     /// Where a node keeps its view of the cluster.
     "cluster-config-file" = "nodes.conf", Text, AtStart, Inert;
     /// Whether that file must be written before going on.

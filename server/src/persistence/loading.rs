@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use tutti_core::keyspace::{Freeing, Keyspace, Shard};
-use tutti_core::store::KeyHasher;
+use tutti_core::store::TableHasher;
 use tutti_core::{CommandError, Result};
 use tutti_persistence::recovery::{Origin, Progress, Recovered, Recovery};
 use tutti_persistence::{DataFolder, Error, Lock};
@@ -193,7 +193,7 @@ fn load(server: &Server, folder: &DataFolder, origin: &Origin) -> Attempt<(Shard
 pub fn load_apart(
     rules: &Rules,
     scripts: &Catalog,
-    hasher: &KeyHasher,
+    hasher: &TableHasher,
     progress: &Progress,
     folder: &DataFolder,
     origin: &Origin,

@@ -94,7 +94,7 @@ impl Front {
             server,
             driver,
             connections: Connections::new(server, number),
-            audience: Audience::new(&server.hasher),
+            audience: Audience::new(server.hasher.plain()),
             epoch: server.epoch(),
             rules: server.rules(),
             spare_batches: Vec::new(),
