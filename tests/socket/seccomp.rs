@@ -2,11 +2,17 @@
 
 use std::io;
 
-use libc::{ENOSYS, EPERM, SYS_io_uring_enter, SYS_io_uring_register, SYS_io_uring_setup};
+use libc::{
+    EINVAL, ENOMEM, ENOSYS, EPERM, SYS_io_uring_enter, SYS_io_uring_register, SYS_io_uring_setup,
+};
 
 use crate::harness::{Program, Server, Value, child};
 
-const REFUSALS: [(i64, i32); 4] = [
+const REFUSALS: [(i64, i32); 7] = [
+    // A kernel before 6.1 knows neither the ring's flags nor its buffers. A later one may lack locked memory.
+    (SYS_io_uring_setup, EINVAL),
+    (SYS_io_uring_register, EINVAL),
+    (SYS_io_uring_setup, ENOMEM),
     (SYS_io_uring_setup, EPERM),
     (SYS_io_uring_setup, ENOSYS),
     (SYS_io_uring_register, EPERM),

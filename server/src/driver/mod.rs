@@ -3,6 +3,8 @@
 mod epoll;
 #[cfg(feature = "glommio")]
 mod glommio;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod uring;
 

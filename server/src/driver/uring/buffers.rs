@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use io_uring::IoUring;
 use io_uring::types::BufRingEntry;
@@ -65,9 +64,8 @@ impl Buffers {
         entry.set_len(BUFFER_BYTES as u32);
         entry.set_bid(id);
         self.tail = self.tail.wrapping_add(1);
-        // SAFETY: the tail is an aligned `u16` of the first entry, which only we write.
-        unsafe { AtomicU16::from_ptr(BufRingEntry::tail(entries).cast_mut()) }
-            .store(self.tail, Ordering::Release);
+        // SAFETY: the ring is registered, and the one entry that this adds was just filled in.
+        unsafe { BufRingEntry::publish_tail(entries, self.tail) };
     }
 }
 

@@ -1,8 +1,10 @@
 //! The io_uring driver: multishot receives into provided buffers, and one system call a turn.
 //!
 //! Invariant: a link, with its socket and the rope that it is sending, stays in `links` until the
-//! kernel has completed every operation that names it. With `DEFER_TASKRUN` the kernel touches our
-//! buffers only inside this thread's `io_uring_enter`, so dropping the driver is safe at any time.
+//! kernel has completed every operation that names it.
+//!
+//! A full completion queue loses nothing. The kernel keeps the rest for the next `enter`, and ends the
+//! multishot operations that it could not report, which are armed again like those that ran out of buffers.
 #![allow(unsafe_code)]
 
 mod buffers;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use buffers::Buffers;
-use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::types::{CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use slab::Slab;
 use socket2::Socket;
@@ -239,6 +241,14 @@ impl Uring {
         {
             self.links.remove(token);
         }
+    }
+}
+
+impl Drop for Uring {
+    /// Closing a ring does not wait for its operations, and one that could not be polled runs on a kernel thread.
+    fn drop(&mut self) {
+        // This fails when there is nothing to cancel.
+        let _ = self.ring.submitter().register_sync_cancel(None, CancelBuilder::any());
     }
 }
 
