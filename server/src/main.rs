@@ -1,10 +1,15 @@
 //! `tutti-server [subcommand] [redis.conf] [--directive value…]`
 
+// `tests/memcheck` sets `memcheck` for this file alone. A feature would be part of `--all-features`.
+#![allow(unexpected_cfgs)]
+
 use std::io::Write;
 use std::process::ExitCode;
 
 use tutti_server::config::Invocation;
 
+// Valgrind sees only into the system's allocator.
+#[cfg(not(memcheck))]
 #[global_allocator]
 static ALLOCATOR: tutti_server::Allocator = tutti_server::Allocator;
 

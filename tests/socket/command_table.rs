@@ -4,6 +4,7 @@ use fastrand::Rng;
 use tutti_core::command::{Arity, Flag, Meta};
 use tutti_core::commands::FAMILIES;
 
+use crate::fuzz::fixtures::{self, SMALL};
 use crate::harness::{Client, Server, Value, encode};
 
 /// Limits so low that a few words build a large collection, and none builds a huge value.
@@ -14,31 +15,6 @@ const LIMITS: &[&str] = &[
     "--hash-max-listpack-entries=3",
     "--zset-max-listpack-entries=3",
     "--stream-node-max-entries=2",
-];
-
-/// Every kind of value in each of its forms. A line's second word is a key, unless it is in capitals.
-const FIXTURES: &[&str] = &[
-    "SET text hello",
-    "SET number 7 EX 100000",
-    "RPUSH list a b",
-    "RPUSH large-list a b 1 2 a b 1 2",
-    "SADD ints 1 2",
-    "SADD set a b",
-    "SADD large-set a b c 1 2",
-    "HSET hash a 1 b text",
-    "HSET large-hash a 1 b 2 1 c 2 d",
-    "HSETEX lapsing-hash EX 100000 FIELDS 2 a 1 b 2",
-    "HSETEX large-lapsing-hash EX 100000 FIELDS 4 a 1 b 2 1 c 2 d",
-    "ZADD zset 1 a inf b",
-    "ZADD large-zset 1 a 1 b -inf c 2 1 1e300 2",
-    "GEOADD places 1 2 a 2 1 b",
-    "XADD stream 1-1 a b",
-    "XADD stream 1-2 a 1",
-    "XADD stream 2-0 b 2",
-    "XGROUP CREATE stream a 0",
-    "XREADGROUP GROUP a b COUNT 2 STREAMS stream >",
-    "PFADD hyperloglog a b",
-    "BF.ADD bloom a",
 ];
 
 const SMALL_NUMBERS: &str = "0 1 1 1 2 2 3 -1 -2";
@@ -78,13 +54,12 @@ fn no_arguments_end_the_server_or_confuse_the_replies() {
 }
 
 fn keys() -> impl Iterator<Item = &'static str> {
-    let words = FIXTURES.iter().filter_map(|line| line.split(' ').nth(1));
-    words.filter(|word| word.contains(char::is_lowercase)).chain(["missing"])
+    SMALL.iter().map(|fixture| fixture.key).chain(["missing"])
 }
 
 fn restore_fixtures(client: &mut Client) {
-    let replies = client.pipeline(["FLUSHALL"].iter().chain(FIXTURES));
-    assert!(!replies.iter().any(|reply| matches!(reply, Value::Error(_))), "{replies:?}");
+    client.ok(&["FLUSHALL"]);
+    fixtures::build(client, SMALL);
 }
 
 /// `len` words that lean towards `key` and the command's own keywords, so as to get past its parser.

@@ -12,6 +12,7 @@ mod config;
 mod differential;
 mod durability;
 mod folders;
+mod fuzz;
 mod harness;
 mod info;
 mod lifecycle;

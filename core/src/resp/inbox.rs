@@ -340,6 +340,8 @@ mod tests {
     use super::*;
     use proptest::collection::vec;
     use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
 
     type Parsed = (Vec<Vec<Vec<u8>>>, Option<ProtocolError>);
 
@@ -415,6 +417,33 @@ mod tests {
         #[test]
         fn both_paths_agree_on_noise(wire in "([*$][-0-2]{1,2}\r\n|[ab\r\n]){0,20}") {
             prop_assert_eq!(parse([wire.as_bytes()], 1024), parse(wire.as_bytes().chunks(1), 1024));
+        }
+    }
+
+    /// What damage puts into a request.
+    #[rustfmt::skip]
+    const SCRAPS: &[&str] = &[
+        "", "*", "$", "\r", "\n", "\r\n", "-", "0", "9", "\0", "\"", "'", "\\x", " ", "16384", "65536", "536870912",
+        "2147483647", "9223372036854775807", "-9223372036854775808",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn damaged_requests_read_the_same_however_they_arrive(
+            lens in vec(vec(prop_oneof![30 => 0..12usize, 1 => 16_380..16_390usize], 0..4), 1..6),
+            damage in vec((any::<Index>(), 0..3usize, select(SCRAPS)), 0..4),
+            chunk in 1..40usize,
+            share in 1..100usize,
+        ) {
+            let requests: Vec<Vec<_>> = lens.iter().map(|lens| lens.iter().map(|&len| vec![b'1'; len]).collect()).collect();
+            let mut wire = encode(&requests);
+            for (at, removed, scrap) in damage {
+                let at = at.index(wire.len() + 1);
+                wire.splice(at..wire.len().min(at + removed), scrap.bytes());
+            }
+            prop_assert!(parse([&wire[..]], usize::MAX) == parse(wire.chunks(chunk), share));
         }
     }
 }

@@ -3,6 +3,8 @@
 //! Invariant: a [`Config`] that was read or changed here promises nothing that the server does not do.
 
 mod directive;
+#[cfg(test)]
+mod fuzz;
 mod invocation;
 mod reader;
 mod reference;

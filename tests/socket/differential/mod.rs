@@ -11,8 +11,6 @@ mod replay;
 mod template;
 mod transactions;
 
-use std::env;
-
 use compare::Comparison::{self, Exact, Shape};
 use events::Listeners;
 use fastrand::Rng;
@@ -20,8 +18,8 @@ use pools::Pool;
 use template::{Command, Generator};
 use transactions::Queue;
 
-use crate::harness::words::Quoted;
-use crate::harness::{Client, Program, Server, Value, encode, selected};
+use crate::harness::words::{line_of, spell};
+use crate::harness::{Client, Program, Server, Value, encode, number_in_env, selected};
 
 mod bitmaps;
 mod geo;
@@ -124,10 +122,6 @@ impl Mix {
             _ => self.generators[round % families].command(rng),
         }
     }
-}
-
-fn number_in_env(name: &str) -> Option<usize> {
-    env::var(name).ok().map(|text| text.parse().expect(name))
 }
 
 fn run(transactions: Option<&Generator>, commands_per_family: usize) {
@@ -279,15 +273,4 @@ impl Round<'_> {
         lines.reverse();
         format!("{}\n# To the last line, tutti answered {reply}", lines.join("\n"))
     }
-}
-
-fn line_of(words: &[impl AsRef<[u8]>]) -> String {
-    words.iter().map(|word| spell(word.as_ref())).collect::<Vec<_>>().join(" ")
-}
-
-/// An argument as a transcript has it, in quotes only if it needs them.
-fn spell(word: &[u8]) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.:*_{}([".contains(byte);
-    let is_bare = (1..24).contains(&word.len()) && word.iter().all(is_plain);
-    if is_bare { word.escape_ascii().to_string() } else { Quoted(word).to_string() }
 }

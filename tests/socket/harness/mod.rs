@@ -59,3 +59,7 @@ pub fn selected<T: Clone>(variable: &str, items: &[T], name_of: impl Fn(&T) -> &
         .map(|name| find(name).unwrap_or_else(|| panic!("{variable}: there is no `{name}`")))
         .collect()
 }
+
+pub fn number_in_env(name: &str) -> Option<usize> {
+    env::var(name).ok().map(|text| text.parse().expect(name))
+}

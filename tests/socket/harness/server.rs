@@ -39,7 +39,8 @@ impl Program {
 
     pub fn path(self) -> PathBuf {
         match self {
-            Self::Tutti { .. } => env!("CARGO_BIN_EXE_tutti-server").into(),
+            Self::Tutti { .. } => env::var_os("TUTTI_BINARY")
+                .map_or_else(|| env!("CARGO_BIN_EXE_tutti-server").into(), PathBuf::from),
             Self::Redis => redis_tool("redis-server"),
             #[cfg(feature = "reference")]
             Self::Valkey => reference_tool("valkey", "valkey-server"),

@@ -30,6 +30,17 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
+pub fn line_of(words: &[impl AsRef<[u8]>]) -> String {
+    words.iter().map(|word| spell(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// An argument as a transcript has it, in quotes only if it needs them.
+pub fn spell(word: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.:*_{}([".contains(byte);
+    let is_bare = (1..24).contains(&word.len()) && word.iter().all(is_plain);
+    if is_bare { word.escape_ascii().to_string() } else { Quoted(word).to_string() }
+}
+
 /// The unread part of a line.
 pub struct Scanner<'a>(pub &'a str);
 
