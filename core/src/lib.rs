@@ -18,6 +18,7 @@ pub mod patterns;
 mod prefetch;
 pub mod pubsub;
 pub mod rdb;
+pub mod replication;
 pub mod resp;
 pub mod script;
 pub mod settings;

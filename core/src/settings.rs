@@ -23,8 +23,10 @@ pub struct Settings {
     pub notify_keyspace_events: EventClass,
     pub tracking_table_max_keys: usize,
     pub usage: UsageMeter,
-    /// Whether there is a log to take the effects of writes.
+    /// Whether there is a log or a stream to take the effects of writes.
     pub reports_effects: bool,
+    /// Whether there are other servers to pass messages on to.
+    pub reports_messages: bool,
     /// What `rename-command` has requests call commands, each with the name that its effects must have.
     pub renamed: &'static [(&'static [u8], &'static str)],
 }
@@ -83,6 +85,7 @@ impl Default for Settings {
             tracking_table_max_keys: 1_000_000,
             usage: UsageMeter::Recency,
             reports_effects: false,
+            reports_messages: false,
             renamed: &[],
         }
     }

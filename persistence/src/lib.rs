@@ -11,7 +11,7 @@ pub mod rdb;
 pub mod recovery;
 mod redis_manifest;
 pub mod replay;
-mod snapshot;
+pub mod snapshot;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Lent;
+use tutti_core::replication::Checkpoint;
 use tutti_core::settings::Settings;
 
 use crate::DataFolder;
@@ -53,6 +54,8 @@ pub struct Recovered {
     pub lapsed_keys: u64,
     /// If it was our own log, how that ends.
     pub ending: Option<Ending>,
+    /// Where the data stands in the history that replicas share, if that is known.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl DataFolder {
@@ -90,14 +93,16 @@ impl Recovery<'_> {
         // The limit may have been higher when a command was accepted, but a wild offset must not end the process.
         self.settings.proto_max_bulk_len = self.settings.proto_max_bulk_len.max(MAX_STRING_BYTES);
         self.settings.notify_keyspace_events = Default::default();
-        self.settings.reports_effects = false;
+        (self.settings.reports_effects, self.settings.reports_messages) = (false, false);
         let mut recovered = Recovered::default();
         match origin {
             Origin::Nothing => {}
             Origin::Snapshot => {
                 let paths = slice::from_ref(&self.folder.snapshot);
                 self.expect(paths.iter().cloned())?;
-                self.load_snapshots(paths, false, shards, &mut recovered)?;
+                recovered.checkpoint = self.checkpoint_of(&paths[0]);
+                // Replicas hold the lapsed keys too, until the stream removes them.
+                self.load_snapshots(paths, recovered.checkpoint.is_some(), shards, &mut recovered)?;
             }
             Origin::Log(manifest) => self.load_log(manifest, shards, &mut recovered)?,
             Origin::RedisLog(paths) => {
@@ -122,6 +127,18 @@ impl Recovery<'_> {
         self.folder.disk.read(path)?.file.size().cannot("read", path)
     }
 
+    fn options(&self, keeps_lapsed: bool, total_bytes: u64) -> LoadOptions<'_> {
+        let (settings, now, progress) = (&self.settings, self.now, &self.progress.read_bytes);
+        LoadOptions { settings, now, keeps_lapsed, total_bytes, progress }
+    }
+
+    /// Whatever is wrong with the file, loading it will tell.
+    fn checkpoint_of(&self, snapshot: &Path) -> Option<Checkpoint> {
+        let header =
+            rdb::read_header(self.folder.disk.read(snapshot).ok()?, self.options(false, 0));
+        Checkpoint::from_fields(&header.ok()?.aux)
+    }
+
     /// Returns where the first one ends.
     fn load_snapshots(
         &self,
@@ -133,9 +150,7 @@ impl Recovery<'_> {
         let sources =
             paths.iter().map(|path| self.folder.disk.read(path)).collect::<Result<_>>()?;
         let total_bytes = paths.iter().map(|path| self.size(path)).sum::<Result<_>>()?;
-        let (settings, now, progress) = (&self.settings, self.now, &self.progress.read_bytes);
-        let options = LoadOptions { settings, now, keeps_lapsed, total_bytes, progress };
-        let loaded = rdb::load(sources, shards, options)
+        let loaded = rdb::load(sources, shards, self.options(keeps_lapsed, total_bytes))
             .map_err(|error| Error::unusable(&paths[error.index], error.offset, &error))?;
         for module in &loaded.skipped_modules {
             tracing::warn!(
@@ -146,11 +161,9 @@ impl Recovery<'_> {
             tracing::warn!("Skipping {} collections that have no members", loaded.empty_keys);
         }
         recovered.lapsed_keys += loaded.lapsed_keys;
-        recovered.libraries.extend(loaded.libraries.iter().map(|source| LibraryCommand {
-            request: [&b"FUNCTION"[..], b"LOAD", source].into_iter().collect(),
-            path: paths[0].as_path().into(),
-            offset: 0,
-        }));
+        recovered
+            .libraries
+            .extend(loaded.libraries.iter().map(|it| LibraryCommand::load(it, &paths[0])));
         Ok(loaded.ends[0])
     }
 
@@ -172,6 +185,7 @@ impl Recovery<'_> {
         })?;
         ending.damage.take().map_or(Ok(()), Err)?;
         ending.tails.iter().try_for_each(|(path, offset)| self.accept_torn_tail(path, *offset))?;
+        recovered.checkpoint = log.checkpoint_after(manifest, ending.last);
         recovered.ending = Some(ending);
         Ok(())
     }

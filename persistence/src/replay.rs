@@ -58,6 +58,14 @@ pub struct LibraryCommand {
     pub offset: u64,
 }
 
+impl LibraryCommand {
+    /// For a library that a snapshot holds.
+    pub fn load(source: &[u8], path: &Path) -> Self {
+        let request = [&b"FUNCTION"[..], b"LOAD", source].into_iter().collect();
+        Self { request, path: path.into(), offset: 0 }
+    }
+}
+
 /// Takes the bytes of logs.
 pub struct Replay {
     runner: mpsc::SyncSender<Chunk>,

@@ -1,14 +1,15 @@
 //! Writing the shards' keys into RDB files, a thread for each shard.
 
-use std::{io, thread};
+use std::io::{self, Seek, Write};
+use std::thread;
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Shard;
 use tutti_core::rdb::{Reader, Version};
+use tutti_core::replication::Checkpoint;
 use tutti_core::settings::Settings;
 use tutti_core::store::Value;
 
-use crate::disk::Cursor;
 use crate::rdb;
 
 /// One shard's keys.
@@ -32,6 +33,8 @@ pub struct Outline {
     pub libraries: Vec<Vec<u8>>,
     /// By shard, and then by database.
     pub key_counts: Vec<Vec<usize>>,
+    /// Where the cut lies in the history that replicas share, if that is known.
+    pub checkpoint: Option<Checkpoint>,
     pub has_checksum: bool,
     /// Whether keys keep their idle time or frequency, which only eviction needs.
     pub has_usage: bool,
@@ -41,25 +44,28 @@ pub struct Outline {
 }
 
 /// Writes the shards from number `first` on into one file. The libraries go with shard 0.
-pub(crate) fn write(
-    out: &mut Cursor,
+pub fn write(
+    out: impl Write + Seek + Send,
     outline: &Outline,
     first: usize,
     sources: Vec<impl Source>,
 ) -> io::Result<()> {
     let Outline { ref settings, now, has_checksum, has_usage, reader, version, .. } = *outline;
     let shards = &outline.key_counts[first..][..sources.len()];
-    let key_counts: Vec<_> =
-        (0..shards[0].len()).map(|db| shards.iter().map(|counts| counts[db]).sum()).collect();
+    let key_counts: Vec<_> = (0..shards.first().map_or(0, Vec::len))
+        .map(|db| shards.iter().map(|counts| counts[db]).sum())
+        .collect();
     let libraries: Vec<_> =
         outline.libraries.iter().filter(|_| first == 0).map(Vec::as_slice).collect();
     let (libraries, key_counts) = (&libraries[..], &key_counts[..]);
+    let fields: Vec<_> = outline.checkpoint.iter().flat_map(Checkpoint::fields).collect();
+    let aux = &fields.iter().map(|(name, value)| (*name, value.as_bytes())).collect::<Vec<_>>();
     let header = rdb::Header {
         settings,
         now,
         libraries,
         key_counts,
-        aux: &[],
+        aux,
         has_checksum,
         has_usage,
         reader,

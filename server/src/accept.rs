@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use socket2::{Socket, TcpKeepalive};
 
-use crate::client::{Client, ClientId, is_local};
+use crate::client::{Client, is_local};
 use crate::commands::acl::Login;
 use crate::listen::{Listener, Service};
 use crate::metrics::Scrapers;
@@ -32,7 +32,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_KEEPALIVE_SECONDS: u64 = 32767;
 
 pub fn serve(server: &'static Server) -> ! {
-    let (mut last_id, mut last_complaint) = (0, None::<Instant>);
+    let mut last_complaint = None::<Instant>;
     let mut scrapers = Scrapers::default();
     loop {
         let (listeners, changed) = server.listeners.watch();
@@ -56,8 +56,7 @@ pub fn serve(server: &'static Server) -> ! {
                     scrapers.serve(server, socket, is_shut_out(server, peer.as_socket()))
                 }
                 Ok((socket, peer)) => {
-                    last_id += 1;
-                    admit(server, listener, last_id, socket, peer.as_socket());
+                    admit(server, listener, socket, peer.as_socket());
                 }
                 Err(error)
                     if matches!(
@@ -77,19 +76,13 @@ pub fn serve(server: &'static Server) -> ! {
     }
 }
 
-fn admit(
-    server: &Server,
-    listener: &Listener,
-    id: ClientId,
-    socket: Socket,
-    peer: Option<SocketAddr>,
-) {
+fn admit(server: &Server, listener: &Listener, socket: Socket, peer: Option<SocketAddr>) {
     let config = &server.rules().config;
     let loads = server.workers.iter().map(|worker| worker.clients.load(Relaxed));
     let (worker, _) =
         loads.clone().enumerate().min_by_key(|&(_, load)| load).expect("there is a worker");
     let login = Login::new(&server.acl);
-    let client = Client::new(id, worker, socket, peer, login, now());
+    let client = Client::new(server.next_client_id(), worker, socket, peer, login, now());
     let refusal = if loads.sum::<usize>() >= config.maxclients {
         Some(TOO_MANY_CLIENTS)
     } else {
@@ -112,8 +105,7 @@ fn admit(
     }
     let client = Arc::new(client.with_tls(listener.tls.clone()));
     server.connections.accepted.fetch_add(1, Relaxed);
-    server.workers[worker].clients.fetch_add(1, Relaxed);
-    server.clients.insert(id, client.clone());
+    server.enlist(&client);
     server.engine.send(worker, Message::Adopt(client));
 }
 

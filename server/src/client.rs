@@ -14,6 +14,8 @@ use crate::commands::acl::{Login, Refusal};
 use crate::commands::subscriptions::Subscribed;
 use crate::commands::tracking::Tracking;
 use crate::commands::transactions::Transaction;
+use crate::replication::Wishes;
+use crate::replication::waits::{LastWrite, Wait};
 
 /// Counts up from 1, and is never used again.
 pub type ClientId = u64;
@@ -31,6 +33,9 @@ pub struct Client {
     pub is_blocked: AtomicBool,
     /// Whether its next command waits for a pause to end, or the like.
     pub is_held: AtomicBool,
+    /// Whether it waits for replicas, or the like.
+    pub is_waiting: AtomicBool,
+    pub last_write: LastWrite,
     /// Whether an invalidation found that the client it is redirected to had gone.
     pub has_broken_redirect: AtomicBool,
     pub traffic: Traffic,
@@ -57,6 +62,7 @@ pub struct Traffic {
 
 /// What a connection's commands have set.
 pub struct Session {
+    pub kind: Kind,
     pub login: Login,
     pub db: DbIndex,
     pub protocol: Protocol,
@@ -79,6 +85,19 @@ pub struct Session {
     pub commands: u64,
     /// Whether anything but plain reads was routed since its worker last asked.
     pub has_effects: bool,
+    /// What the command that was just routed waits for, until its worker takes that.
+    pub wait: Option<Box<Wait>>,
+    pub wishes: Option<Box<Wishes>>,
+    /// Whether the master asked how far its stream is applied, since its worker last looked.
+    pub owes_acknowledgement: bool,
+}
+
+/// Who is at the other end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Client,
+    Replica,
+    Master,
 }
 
 /// What `CLIENT REPLY` asked for. It is read after each command, to decide on that command's reply.
@@ -94,7 +113,7 @@ impl Client {
     pub fn new(
         id: ClientId,
         worker: usize,
-        socket: Socket,
+        socket: impl Into<Arc<Socket>>,
         peer: Option<SocketAddr>,
         login: Login,
         now: Millis,
@@ -102,12 +121,14 @@ impl Client {
         Self {
             id,
             worker,
-            socket: Arc::new(socket),
+            socket: socket.into(),
             peer,
             tls: None,
             connected_at: now,
             is_blocked: AtomicBool::new(false),
             is_held: AtomicBool::new(false),
+            is_waiting: AtomicBool::new(false),
+            last_write: LastWrite::default(),
             has_broken_redirect: AtomicBool::new(false),
             traffic: Traffic::default(),
             name: Mutex::default(),
@@ -164,6 +185,13 @@ impl Client {
         session.held_bytes() + capacity.max(buffered) + unsent
     }
 
+    /// Whether its next reply waits for anything but its turn.
+    pub fn is_kept_waiting(&self) -> bool {
+        [&self.is_blocked, &self.is_held, &self.is_waiting]
+            .iter()
+            .any(|it| it.load(Ordering::Relaxed))
+    }
+
     /// Whether it connected over loopback or a Unix socket.
     pub fn is_local(&self) -> bool {
         is_local(self.peer)
@@ -203,6 +231,7 @@ impl Session {
     /// A session of the server's own, which may do everything.
     pub fn new(now: Millis) -> Self {
         Self {
+            kind: Kind::Client,
             login: Login::default(),
             db: DbIndex::default(),
             protocol: Protocol::Resp2,
@@ -221,6 +250,9 @@ impl Session {
             last_command_at: now,
             commands: 0,
             has_effects: false,
+            wait: None,
+            wishes: None,
+            owes_acknowledgement: false,
         }
     }
 
@@ -228,6 +260,12 @@ impl Session {
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
         self.replies == ReplyMode::On && !self.transaction.is_open && !self.listens()
+    }
+
+    /// Whether `maxmemory-clients` may close it.
+    #[inline]
+    pub fn is_evictable(&self) -> bool {
+        !self.is_spared && self.kind == Kind::Client
     }
 
     /// Whether it may be sent what it did not ask for.
@@ -249,6 +287,7 @@ impl Session {
     /// Undoes what the connection chose. What is known about it stays.
     pub fn reset(&mut self, login: Login) {
         *self = Self {
+            kind: self.kind,
             login,
             // A skip that was asked for takes the reply of `RESET` too.
             replies: if self.replies == ReplyMode::Off { ReplyMode::On } else { self.replies },

@@ -4,17 +4,20 @@
 //! them depends on them. Their replies still wait for the batch, to keep their place.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::command::{Flag, Handler, Property, Run, Shape};
-use tutti_core::keyspace::Lent;
+use tutti_core::keyspace::{DbIndex, Lent};
 use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
 use tutti_core::{CommandError, Millis, Result};
 
 use crate::admission::Hold;
 use crate::batch::{Batch, Flow, untied_slots};
-use crate::client::{Client, ReplyMode, Session};
+use crate::client::{Client, Kind, ReplyMode, Session};
 use crate::commands::acl::Requester;
-use crate::commands::{Action, Call, Spec, monitor, subscriptions, tracking, transactions};
+use crate::commands::{
+    Action, Call, Spec, monitor, replication, subscriptions, tracking, transactions,
+};
 use crate::insight::{Nanos, clock};
 use crate::rules::Rules;
 use crate::server::Server;
@@ -118,6 +121,7 @@ impl Router<'_> {
         resolved: Result<(&'static Spec, Action)>,
     ) -> Flow {
         if self.batch.admission.hold != Hold::Nothing
+            && self.session.kind != Kind::Replica
             && let Ok((spec, action)) = resolved
             && self.is_held(request, spec, action)
         {
@@ -161,7 +165,11 @@ impl Router<'_> {
                 Err(transactions::refuse(self, spec, error))
             }
         };
-        let flow = self.conclude(flow);
+        let flow = if self.session.wait.is_some() {
+            self.conclude(Ok(Flow::MayBlock))
+        } else {
+            self.conclude(flow)
+        };
         if let Some(place) = hearing {
             self.batch.hear_as_placed(place);
             // What comes after the command reaches the connection as the command left it.
@@ -337,9 +345,22 @@ impl Router<'_> {
 
     #[cold]
     pub fn refuse(&mut self, error: &CommandError) {
+        if self.session.kind == Kind::Master {
+            self.report_failed_effect(error);
+        }
         self.session.has_effects = true;
         self.reply(|reply| reply.error(error));
         self.batch.ledger.tally.errors.count(&error.message());
+    }
+
+    /// Ends the link, so that nothing is applied without the command. Once a transaction has begun to run, it is too late.
+    fn report_failed_effect(&mut self, error: &CommandError) {
+        self.server.replication.totals.failed_effects.fetch_add(1, Relaxed);
+        tracing::warn!(
+            "A command of the master's cannot be applied: {}",
+            error.message().escape_ascii()
+        );
+        self.session.is_quitting |= !self.session.is_executing;
     }
 
     /// Gives up all that the connection holds on the shards.
@@ -366,6 +387,15 @@ impl Router<'_> {
         }
         if self.session.subscriptions.any() && self.session.protocol == Protocol::Resp2 {
             subscriptions::admit(spec)?;
+        }
+        match self.session.kind {
+            Kind::Client => {}
+            Kind::Replica => replication::admit_from_replica(spec.meta.name)?,
+            // Before it is queued, or the rest of its transaction would go to another database.
+            Kind::Master if spec.meta.name == "select" => {
+                _ = DbIndex::new(args.int(1)?, self.batch.rules.config.databases)?
+            }
+            Kind::Master => {}
         }
         if self.session.is_monitor {
             monitor::admit(spec)?;
@@ -395,6 +425,7 @@ impl Router<'_> {
         let mut queued =
             self.session.transaction.queued().filter(|_| spec.is(Property::RunsTransaction));
         self.batch.admission.hold == Hold::Everything
+            || self.session.kind == Kind::Master
             || may_write((spec, action, self.requests.args(request)))
             || queued.any(may_write)
     }

@@ -3,11 +3,13 @@
 
 use std::sync::Arc;
 
+use tutti_core::Millis;
 use tutti_core::settings::{Settings, UsageMeter};
 
-use crate::admission::Pause;
+use crate::admission::{Hold, Pause};
 use crate::commands::Registry;
 use crate::config::Config;
+use crate::replication::Role;
 use crate::ties::Ties;
 
 #[derive(Clone)]
@@ -16,29 +18,70 @@ pub struct Rules {
     pub settings: Settings,
     pub ties: Ties,
     pub pause: Pause,
+    /// The server's own pause, in which replicas catch up.
+    pub writes_wait_until: Millis,
+    pub role: Role,
+    /// Whether the log has files to take effects.
+    pub is_logging: bool,
     /// Only `DEBUG` turns this off.
     pub expires_actively: bool,
 }
 
 impl Rules {
     pub fn new(config: Config, registry: &Registry) -> Self {
-        Self {
-            settings: Settings { renamed: registry.renamed().leak(), ..settings_of(&config) },
+        let rules = Self {
+            settings: Settings { renamed: registry.renamed().leak(), ..Settings::default() },
+            role: if config.replicaof.is_some() {
+                Role::Replica
+            } else {
+                Role::Master { has_stream: false }
+            },
             config: Arc::new(config),
             ties: Ties::default(),
             pause: Pause::default(),
+            writes_wait_until: 0,
+            is_logging: false,
             expires_actively: true,
-        }
+        };
+        rules.settled()
     }
 
     pub fn with_config(&self, config: Config) -> Self {
-        let Settings { reports_effects, renamed, .. } = self.settings;
-        let settings = Settings { reports_effects, renamed, ..settings_of(&config) };
-        Self { settings, config: Arc::new(config), ..self.clone() }
+        Self { config: Arc::new(config), ..self.clone() }.settled()
     }
 
-    pub fn with_effects(&self, reports_effects: bool) -> Self {
-        Self { settings: Settings { reports_effects, ..self.settings.clone() }, ..self.clone() }
+    pub fn with_logging(&self, is_logging: bool) -> Self {
+        Self { is_logging, ..self.clone() }.settled()
+    }
+
+    pub fn with_role(&self, role: Role) -> Self {
+        Self { role, ..self.clone() }.settled()
+    }
+
+    /// Whether this server's own effects make a stream.
+    #[inline]
+    pub fn has_stream(&self) -> bool {
+        self.role == Role::Master { has_stream: true }
+    }
+
+    #[inline]
+    pub fn hold_at(&self, now: Millis) -> Hold {
+        self.pause.hold_at(now).max(if now < self.writes_wait_until {
+            Hold::Writes
+        } else {
+            Hold::Nothing
+        })
+    }
+
+    /// Works out the settings from the rest.
+    fn settled(self) -> Self {
+        let settings = Settings {
+            reports_effects: self.is_logging || self.has_stream(),
+            reports_messages: self.config.cluster_enabled || self.has_stream(),
+            renamed: self.settings.renamed,
+            ..settings_of(&self.config)
+        };
+        Self { settings, ..self }
     }
 }
 
@@ -73,7 +116,6 @@ fn settings_of(config: &Config) -> Settings {
         notify_keyspace_events: config.notify_keyspace_events,
         tracking_table_max_keys: config.tracking_table_max_keys,
         usage,
-        reports_effects: false,
-        renamed: &[],
+        ..Settings::default()
     }
 }

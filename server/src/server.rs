@@ -1,15 +1,17 @@
 //! What all workers share.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
+use std::net::Shutdown;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use dashmap::DashMap;
-use tutti_core::Millis;
 use tutti_core::keyspace::{Keyspace, Served, Shard};
 use tutti_core::pubsub::Notices;
-use tutti_core::resp::Rope;
+use tutti_core::resp::{Rope, SharedBytes};
 use tutti_core::store::{KeyHasher, TableHasher};
+use tutti_core::{CommandError, Millis};
 use tutti_persistence::log::Log;
 
 use crate::batch::Batch;
@@ -26,8 +28,10 @@ use crate::memory::Memory;
 use crate::persistence::{Claims, Persistence};
 use crate::process;
 use crate::reclaimer::Reclaimer;
+use crate::replication::{MasterConnection, Replication};
 use crate::rules::Rules;
 use crate::slow_scripts::SlowScripts;
+use crate::watchers::Watchers;
 
 pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -42,7 +46,14 @@ pub enum Message {
     Adopt(Arc<Client>),
     /// The reply that a blocked client was waiting for.
     Served(ClientId, Rope),
+    /// The same, after which its connection closes.
+    Dismiss(ClientId, Rope),
+    /// Ends a wait for replicas early, with an error or with how things stand.
+    EndWait(ClientId, Option<CommandError>),
     Close(ClientId),
+    /// Makes a client a replica, which is first sent these pieces of a snapshot if it needs one.
+    Replica(ClientId, Option<Receiver<SharedBytes>>),
+    Master(Box<MasterConnection>),
     /// The messages of another worker's batch.
     Notices(Arc<Notices>),
     /// Repeats a batch's invalidations for a client that got them ahead of the reply that it was served.
@@ -109,8 +120,8 @@ pub struct Server {
     pub shards: Box<[ShardGauges]>,
     pub persistence: Persistence,
     pub memory: Memory,
-    /// By worker: whether it is to be woken when the log moves.
-    pub wakes_for_log: Arc<[AtomicBool]>,
+    pub replication: Replication,
+    pub watchers: Arc<Watchers>,
     pub connections: ConnectionStats,
     pub listeners: Listeners,
     pub io_driver: IoDriver,
@@ -121,6 +132,7 @@ pub struct Server {
     pub reclaimer: Reclaimer,
     pub scripts: Catalog,
     pub slow_scripts: SlowScripts,
+    last_client_id: AtomicU64,
     rules: Mutex<Arc<Rules>>,
     /// Moves on with each change of the rules, so that workers need not take their lock.
     epoch: AtomicU64,
@@ -135,12 +147,9 @@ impl Server {
         io_driver: IoDriver,
         wakers: Vec<Arc<Waker>>,
     ) -> std::io::Result<Self> {
-        let mut random = [0; 40];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let [seed, hash_seeds @ ..] =
-            std::array::from_fn::<_, 5, _>(|index| u64::from_ne_bytes(random.as_chunks().0[index]));
-        let hasher = TableHasher::new(KeyHasher::new(hash_seeds), config.cluster_enabled);
-        let mut rng = fastrand::Rng::with_seed(seed);
+        let hasher = KeyHasher::new(std::array::from_fn(|_| process::random_seed()));
+        let hasher = TableHasher::new(hasher, config.cluster_enabled);
+        let mut rng = fastrand::Rng::with_seed(process::random_seed());
         let run_id = (0..40).map(|_| rng.digit(16)).collect();
         let tracked_keys = Arc::default();
         let shards = (0..config.shards).map(|_| {
@@ -148,13 +157,17 @@ impl Server {
             shard.tracking.keys_of_all_shards = Arc::clone(&tracked_keys);
             shard
         });
-        let wakes_for_log: Arc<[_]> = wakers.iter().map(|_| AtomicBool::new(false)).collect();
-        let log = Log::new(config.shards, waking(wakes_for_log.clone(), wakers.clone()));
+        let watchers = Arc::new(Watchers::new(&wakers));
+        let log = Log::new(config.shards, {
+            let watchers = watchers.clone();
+            move || watchers.wake()
+        });
         let rules = Rules::new(config.clone(), &registry);
         Ok(Self {
             shards: (0..config.shards).map(|_| ShardGauges::default()).collect(),
             persistence: Persistence::new(&config, claims, log),
-            wakes_for_log,
+            replication: Replication::new(&config, watchers.clone()),
+            watchers,
             memory: Memory::new()?,
             engine: Engine::new(shards.collect(), now, move |worker| wakers[worker].wake()),
             insight: Insight::new(&registry, config.shards),
@@ -172,6 +185,7 @@ impl Server {
             scripts: Catalog::default(),
             slow_scripts: SlowScripts::default(),
             rules: Mutex::new(Arc::new(rules)),
+            last_client_id: AtomicU64::new(0),
             epoch: AtomicU64::new(0),
         })
     }
@@ -195,6 +209,39 @@ impl Server {
         self.engine.send(0, Message::Exclusive(Box::new(step)));
     }
 
+    /// As [`Self::exclusively`], and waits for the result.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        step: impl FnOnce(&mut Keyspace) -> T + Send + 'static,
+    ) -> T {
+        let (sender, result) = mpsc::channel();
+        self.exclusively(move |db| _ = sender.send(step(db)));
+        result.recv().expect("a worker runs every step")
+    }
+
+    /// Has the connections that are held try again.
+    pub fn release_held(&self) {
+        (0..self.workers.len()).for_each(|worker| self.engine.send(worker, Message::PaceChanged));
+    }
+
+    pub fn next_client_id(&self) -> ClientId {
+        self.last_client_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Lists a client that its worker is about to get.
+    pub fn enlist(&self, client: &Arc<Client>) {
+        self.workers[client.worker].clients.fetch_add(1, Ordering::Relaxed);
+        self.clients.insert(client.id, client.clone());
+    }
+
+    /// Ends a connection at once, though its worker closes it only some time later.
+    pub fn hang_up(&self, client: &Client) {
+        self.clients.remove(&client.id);
+        // This fails if the peer reset the connection, which ends it just as well.
+        let _ = client.socket.shutdown(Shutdown::Both);
+        self.engine.send(client.worker, Message::Close(client.id));
+    }
+
     /// The sum of one of the workers' totals.
     pub fn total(&self, total: fn(&WorkerStats) -> &AtomicU64) -> u64 {
         self.workers.iter().map(|worker| total(worker).load(Ordering::Relaxed)).sum()
@@ -204,6 +251,7 @@ impl Server {
         self.shards.iter().for_each(|shard| shard.load.reset());
         self.scripts.reset_borrowings();
         self.insight.reset_totals();
+        self.replication.reset_totals();
         self.memory.history().reset_totals(now());
         let ConnectionStats { accepted, rejected } = &self.connections;
         let totals = self.workers.iter().flat_map(|worker| {
@@ -226,18 +274,5 @@ impl Server {
         process::announce_stopping(&self.rules().config);
         process::remove_runtime_files(&self.rules().config);
         std::process::exit(0)
-    }
-}
-
-/// Wakes the workers that asked for it.
-fn waking(have_asked: Arc<[AtomicBool]>, wakers: Vec<Arc<Waker>>) -> impl Fn() {
-    move || {
-        // Pairs with the fence of a worker that asks and then looks once more.
-        fence(Ordering::SeqCst);
-        for (has_asked, waker) in have_asked.iter().zip(&wakers) {
-            if has_asked.load(Ordering::Relaxed) && has_asked.swap(false, Ordering::Relaxed) {
-                waker.wake();
-            }
-        }
     }
 }

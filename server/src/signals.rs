@@ -7,6 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator;
 
 use crate::persistence::{self, Farewell};
+use crate::replication;
 use crate::server::Server;
 use crate::slow_scripts::Pace;
 
@@ -31,7 +32,9 @@ fn answer(server: &'static Server, signal: i32) {
         SIGINT => (&config.shutdown_on_sigint, "SIGINT asked for it"),
         _ => return,
     };
-    let farewell = Farewell::new(|option| options.split(' ').any(|given| given == option), why);
+    let mut farewell = Farewell::new(|option| options.split(' ').any(|given| given == option), why);
+    // Whoever asks twice does not want to wait for replicas.
+    farewell.is_urgent |= server.replication.is_shutting_down();
     // A slow script has until it is busy to end by itself, and a few seconds at most.
     for _ in (0..500).take_while(|_| server.slow_scripts.pace() == Pace::Holding) {
         thread::sleep(Duration::from_millis(10));
@@ -40,5 +43,5 @@ fn answer(server: &'static Server, signal: i32) {
     if is_stuck || server.persistence.is_loading() {
         persistence::shut_down_at_once(server, why);
     }
-    server.exclusively(move |db| persistence::shut_down(server, db, farewell));
+    server.exclusively(move |db| replication::shut_down(server, db, farewell));
 }

@@ -13,7 +13,7 @@ use tutti_core::resp::Args;
 use tutti_core::script::ScriptKind;
 use tutti_core::{CommandError, Result};
 
-use crate::server::{Message, Server};
+use crate::server::Server;
 
 /// How long a script runs before requests are held.
 const HOLD_AFTER: Duration = Duration::from_millis(1);
@@ -188,7 +188,6 @@ fn change_pace(server: &Server, change: impl FnOnce(&mut Vec<Arc<SlowScript>>)) 
     };
     let pace = running.iter().map(pace_of).max().unwrap_or(Pace::Normal);
     if server.slow_scripts.pace.swap(pace as u8, Ordering::AcqRel) != pace as u8 {
-        (0..server.workers.len())
-            .for_each(|worker| server.engine.send(worker, Message::PaceChanged));
+        server.release_held();
     }
 }

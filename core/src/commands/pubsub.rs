@@ -74,6 +74,7 @@ pub const FAMILY: Family = Family {
 
 fn publish(db: &mut Keyspace, args: &Args, reply: &mut Reply, scope: Scope) -> Result {
     reply.count(db.publish(scope, args.bytes(1), args.bytes(2)));
+    db.report_message(if scope == Scope::Channel { "PUBLISH" } else { "SPUBLISH" }, args);
     Ok(())
 }
 

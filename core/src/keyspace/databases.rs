@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::Keyspace;
+use super::{Keyspace, Shard};
 use crate::hashing::ORDER_BITS;
 use crate::rdb::{Reader, Version};
 use crate::slot::Slot;
@@ -174,6 +174,26 @@ impl Keyspace<'_> {
     pub fn flush_all(&mut self, freeing: Freeing) {
         self.databases().for_each(|db| self.flush(db, freeing));
         self.any_shard().was_all_flushed = true;
+    }
+
+    /// Empties every database and tells all who cache keys, without being an effect or a reason to save.
+    pub fn clear(&mut self) {
+        self.databases().for_each(|db| self.flush(db, Freeing::InBackground));
+        self.notices.effects.has_change = false;
+        self.invalidate_everything();
+    }
+
+    /// Replaces all the keys with those of shards that were loaded apart. It needs every shard.
+    pub fn adopt_keys(&mut self, loaded: impl Iterator<Item = Box<Shard>>) {
+        self.clear();
+        for (shard, loaded) in self.shards.iter_mut().flatten().zip(loaded) {
+            shard.stores = loaded.stores;
+            for db in 0..shard.stores.len() {
+                shard.changes += shard.stores[db].len() as u64;
+                shard.change_watched(db, &[db]);
+                shard.waiters.database_changed(db, &mut self.notices);
+            }
+        }
     }
 
     /// Whether every database was flushed since the last call.

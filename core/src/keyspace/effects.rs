@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use super::{Entry, Keyspace};
 use crate::collections::stream::Id;
 use crate::pubsub::{Notices, Position};
+use crate::replication::Stretch;
 use crate::resp::{Args, Reply, Rope, SharedBytes};
 use crate::settings::Settings;
 use crate::store::Value;
@@ -90,7 +91,8 @@ macro_rules! effect {
 #[derive(Clone, Copy, Debug)]
 struct Effect {
     position: Position,
-    db: u32,
+    /// None for a message.
+    db: Option<u32>,
     /// The mark at which it ends.
     end: usize,
 }
@@ -106,6 +108,17 @@ pub struct Effects {
     is_replaced: bool,
     encoded: Reply,
     list: Vec<Effect>,
+}
+
+/// Whom effects are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// It takes writes.
+    Log,
+    /// They take writes and messages.
+    Replicas,
+    /// The other nodes take messages, one by one.
+    Cluster,
 }
 
 /// Takes the effects of the running command.
@@ -136,7 +149,7 @@ impl Reporter<'_> {
         });
         list.push(Effect {
             position: self.notices.position,
-            db: self.db as u32,
+            db: Some(self.db as u32),
             end: encoded.mark(),
         });
     }
@@ -240,6 +253,16 @@ impl Keyspace<'_> {
         }
     }
 
+    /// Has other servers publish the channel and the payload of a request too.
+    #[inline]
+    pub fn report_message(&mut self, command: &str, args: &Args) {
+        if self.settings.reports_messages {
+            let words = [command.into(), Word::of_arg(args, 1), Word::of_arg(args, 2)];
+            Reporter { notices: &mut self.notices, db: self.db }.report_aside(words);
+            self.notices.effects.list.last_mut().expect("it was just reported").db = None;
+        }
+    }
+
     /// Follows each command that may have written.
     #[inline(always)]
     pub fn end_command(&mut self, args: &Args) {
@@ -284,7 +307,7 @@ impl Effects {
     ///
     /// Several effects of one step go inside `MULTI`, and so do those of one of the `wholes`: ascending
     /// ranges of steps that are atomic together.
-    pub fn stitch(lanes: &[&Self], wholes: &[Range<usize>]) -> Rope {
+    pub fn stitch(lanes: &[&Self], wholes: &[Range<usize>], audience: Audience) -> Option<Stretch> {
         let whole_of = |position: Position| {
             let step = position.step();
             let whole = wholes.get(wholes.partition_point(|whole| whole.end <= step));
@@ -297,18 +320,28 @@ impl Effects {
                 (effect, &lane.encoded.rope, std::mem::replace(&mut start, effect.end))
             }));
         }
+        if audience != Audience::Replicas {
+            all.retain(|(effect, ..)| effect.db.is_some() == (audience == Audience::Log));
+        }
+        if all.is_empty() {
+            return None;
+        }
         if lanes.len() > 1 {
             all.sort_by_key(|(effect, ..)| effect.position);
         }
-        let bytes: usize = lanes.iter().map(|lane| lane.encoded.mark()).sum();
+
+        let bytes: usize = all.iter().map(|(effect, _, start)| effect.end - start).sum();
         let (mut out, mut db) = (Rope::with_capacity(bytes + 32 * wholes.len()), 0);
-        for whole in all.chunk_by(|one, next| whole_of(one.0.position) == whole_of(next.0.position))
-        {
+        let is_one_whole = |one: &Effect, next: &Effect| {
+            audience != Audience::Cluster && whole_of(one.position) == whole_of(next.position)
+        };
+        for whole in all.chunk_by(|one, next| is_one_whole(one.0, next.0)) {
             if whole.len() > 1 {
                 out.append_bytes(b"*1\r\n$5\r\nMULTI\r\n");
             }
             for &(effect, rope, start) in whole {
-                if std::mem::replace(&mut db, effect.db) != effect.db {
+                if let Some(other) = effect.db.filter(|&own| own != db) {
+                    db = other;
                     Reply::onto(&mut out, |out| {
                         out.bulks(["SELECT", itoa::Buffer::new().format(db)])
                     });
@@ -319,6 +352,11 @@ impl Effects {
                 out.append_bytes(b"*1\r\n$4\r\nEXEC\r\n");
             }
         }
-        out
+        let first_db = all.iter().find_map(|(effect, ..)| effect.db);
+        Some(Stretch {
+            bytes: out,
+            starts_in_first_db: first_db == Some(0),
+            last_db: first_db.and(Some(db)),
+        })
     }
 }

@@ -37,7 +37,11 @@ impl Keyspace<'_> {
     pub fn sweep(&mut self, place: usize) -> Sweep {
         let shard = self.shards[place].as_mut().expect("a sweep is lent its shard");
         shard.weigh(WEIGHED_PER_SWEEP);
-        match shard.sweep(self.horizon, &mut self.notices) {
+        if shard.sweep_local_keys(self.now, &mut self.notices) {
+            return Sweep::Behind;
+        }
+        let horizon = if self.restraints.keeps_lapsed { 0 } else { self.horizon };
+        match shard.sweep(horizon, &mut self.notices) {
             // Only then, as pages that are lapsing will empty by themselves.
             Sweep::CaughtUp if !shard.compact(BUDGET / REMOVAL_COST) => Sweep::CaughtUp,
             _ => Sweep::Behind,

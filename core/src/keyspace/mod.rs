@@ -13,6 +13,7 @@ mod expiry;
 mod footprint;
 mod key_map;
 mod loading;
+mod local_keys;
 mod lookahead;
 mod restraints;
 mod run;
@@ -24,13 +25,13 @@ mod watch;
 
 pub use blocking::{Client, Served, Wait, Waiter};
 pub use databases::{DbIndex, Freeing};
-pub use effects::{Effects, Removed, Reporter, Word};
+pub use effects::{Audience, Effects, Removed, Reporter, Word};
 pub use entry::{Entry, Ttl};
 pub use eviction::Evicted;
 pub use expiry::Sweep;
 pub use loading::{Loading, Remembered};
 pub use lookahead::{Hint, Lookahead};
-pub use restraints::Restraints;
+pub use restraints::{Author, Restraints};
 pub use shard::{Garbage, Shard, ShardStats};
 pub use snapshot::Slice;
 pub use tracking::{Caller, Tracker};
@@ -295,11 +296,15 @@ impl<'a> Keyspace<'a> {
     ) -> (&mut Shard, &mut Notices, Option<Found>) {
         let Self { db, horizon, clock, guess, .. } = *self;
         let (shard, notices) = (shard_among(self.shards, key), &mut self.notices);
+        let is_local_write = TO_WRITE && self.restraints.author == Author::Local;
+        if is_local_write {
+            shard.local_keys.note(db, key);
+        }
         let store = &mut shard.stores[db];
         let Some(found) = store.find(key, guess) else { return (shard, notices, None) };
         let value = store.value(found);
         if value.has_lapsed(horizon) {
-            if !self.restraints.keeps_lapsed {
+            if !self.restraints.keeps_lapsed || is_local_write {
                 shard.remove_lapsed(db, found, key, notices);
             }
             return (shard, notices, None);

@@ -1,5 +1,7 @@
 //! What a batch may not do to the data, whatever its commands.
 
+use std::borrow::Cow;
+
 use super::Keyspace;
 use crate::{CommandError, Result};
 
@@ -9,15 +11,35 @@ const OUT_OF_MEMORY: CommandError =
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Restraints {
     /// The error for any write.
-    pub write_refusal: Option<String>,
+    pub write_refusal: Option<Cow<'static, str>>,
     pub is_out_of_memory: bool,
-    /// Lapsed keys are hidden and not removed. Only reads may run then.
+    /// Lapsed keys are hidden and not removed. Only reads may run then, and [`Author::Local`]'s writes.
     pub keeps_lapsed: bool,
+    /// The master is away, and its replica is not to tell what it has.
+    pub is_stale: bool,
+    pub author: Author,
+}
+
+/// Whose the writes are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Author {
+    /// A master's clients.
+    #[default]
+    Client,
+    /// The master of this replica. They are effects, so nothing lapses meanwhile.
+    Master,
+    /// The clients of a writable replica. No master will remove their keys when those lapse.
+    Local,
 }
 
 impl Restraints {
-    pub const NONE: &Self =
-        &Self { write_refusal: None, is_out_of_memory: false, keeps_lapsed: false };
+    pub const NONE: &Self = &Self {
+        write_refusal: None,
+        is_out_of_memory: false,
+        keeps_lapsed: false,
+        is_stale: false,
+        author: Author::Client,
+    };
 
     /// Checks a command that writes or not, and that may need more memory or not.
     #[inline]
@@ -39,5 +61,8 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub fn restrain(&mut self, restraints: &'a Restraints) {
         self.restraints = restraints;
+        if restraints.author == Author::Master {
+            self.horizon = 0;
+        }
     }
 }

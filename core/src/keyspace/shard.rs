@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use super::blocking::Waiters;
 use super::expiry::SweepCursor;
 use super::key_map::KeyMap;
+use super::local_keys::LocalKeys;
 use super::snapshot::Snapshot;
 use super::tracking::TrackingTable;
 use super::watch::Version;
@@ -34,6 +35,7 @@ pub struct Shard {
     pub(super) stores: Vec<Store>,
     pub(super) rng: fastrand::Rng,
     pub(super) sweep: SweepCursor,
+    pub(super) local_keys: LocalKeys,
     pub(super) waiters: Waiters,
     pub(super) versions: KeyMap<Version>,
     /// How many subscribers each of its channels has, and each pattern.
@@ -56,6 +58,7 @@ impl Shard {
             stores: (0..databases).map(|_| Store::new(table_hasher.clone())).collect(),
             rng: fastrand::Rng::with_seed(seed),
             sweep: SweepCursor::default(),
+            local_keys: LocalKeys::default(),
             waiters: Waiters::new(hasher),
             versions: KeyMap::new(hasher),
             subscribers: Subscriptions::new(hasher),

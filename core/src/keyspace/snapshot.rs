@@ -75,11 +75,6 @@ impl Shard {
         stores.flat_map(|(db, store)| store.values().map(move |value| (db, value)))
     }
 
-    /// Takes the keys of a shard that was loaded apart, in place of having none.
-    pub fn adopt_keys(&mut self, loaded: Self) {
-        self.stores = loaded.stores;
-    }
-
     /// Must come before any change to a record.
     #[inline(always)]
     pub(super) fn preserve(&mut self, db: usize, found: Found) {

@@ -112,6 +112,20 @@ impl Rope {
         })
     }
 
+    /// Its pieces in order. Only what lies between spliced strings is copied.
+    pub fn into_shared(self) -> Vec<SharedBytes> {
+        if self.spliced.is_empty() {
+            return vec![self.bytes.into()];
+        }
+        let (mut pieces, mut from) = (Vec::new(), 0);
+        for (offset, string) in self.spliced {
+            pieces.push(self.bytes[std::mem::replace(&mut from, offset)..offset].to_vec().into());
+            pieces.push(string);
+        }
+        pieces.push(self.bytes[from..].to_vec().into());
+        pieces
+    }
+
     pub fn to_vec(&self) -> Vec<u8> {
         self.pieces(0).collect::<Vec<_>>().concat()
     }

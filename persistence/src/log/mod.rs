@@ -3,6 +3,7 @@
 //! Invariant: the manifest on the disk names only files that are durable, and together they hold a prefix of the
 //! history. A file is removed only after a manifest without it is durable.
 
+mod checkpoint;
 pub mod commands;
 pub mod cut;
 pub mod manifest;

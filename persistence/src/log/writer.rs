@@ -36,6 +36,7 @@ pub struct Log {
     // Copies of the progress, which workers read without its lock.
     last: AtomicU64,
     acknowledged: AtomicU64,
+    synced: AtomicU64,
     has_failed: AtomicBool,
     backlog_bytes: AtomicU64,
     written_bytes: AtomicU64,
@@ -43,7 +44,7 @@ pub struct Log {
 }
 
 impl Log {
-    /// `on_change` is called when more is acknowledged, and when the log fails or recovers.
+    /// `on_change` is called when more is acknowledged or synced, and when the log fails or recovers.
     pub fn new(streams: usize, on_change: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
         let progress = Progress {
             streams: (0..streams).map(|_| Stream::default()).collect(),
@@ -56,6 +57,7 @@ impl Log {
             threads: 0.into(),
             last: 0.into(),
             acknowledged: 0.into(),
+            synced: 0.into(),
             has_failed: false.into(),
             backlog_bytes: 0.into(),
             written_bytes: 0.into(),
@@ -149,6 +151,11 @@ impl Log {
     }
 
     #[inline]
+    pub fn synced(&self) -> u64 {
+        self.synced.load(Acquire)
+    }
+
+    #[inline]
     pub fn has_failed(&self) -> bool {
         self.has_failed.load(Acquire)
     }
@@ -193,7 +200,9 @@ impl Log {
     fn publish(&self, progress: Guard) {
         let (acknowledged, has_failed) =
             (progress.acknowledged(Instant::now()), progress.failure().is_some());
-        let has_moved = self.acknowledged.fetch_max(acknowledged, Release) < acknowledged;
+        let synced = progress.synced();
+        let has_moved = (self.acknowledged.fetch_max(acknowledged, Release) < acknowledged)
+            | (self.synced.fetch_max(synced, Release) < synced);
         let has_turned = self.has_failed.swap(has_failed, Release) != has_failed;
         let may_be_awaited = progress.urgent > 0;
         drop(progress);

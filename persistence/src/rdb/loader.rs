@@ -123,6 +123,24 @@ pub fn load(
     Ok(loaded.join(filler.finish()))
 }
 
+/// Reads a whole file and keeps no key, to know that it is intact and of kinds that can be held.
+pub fn check(
+    source: impl Read,
+    databases: usize,
+    options: LoadOptions,
+) -> Result<Loaded, LoadError> {
+    Scanner::new((0, source), options, 1, databases).run(|_, shares| {
+        shares.fill_with(Share::default);
+        Ok(true)
+    })
+}
+
+/// Reads as far as the auxiliary fields at the start of a file.
+pub fn read_header(source: impl Read, options: LoadOptions) -> Result<Loaded, LoadError> {
+    let options = LoadOptions { progress: &AtomicU64::default(), ..options };
+    Scanner::new((0, source), options, 1, usize::MAX).run(|_, _| Ok(false))
+}
+
 fn load_in_parallel(
     scanners: Vec<Scanner<impl Read + Send>>,
     fillers: Vec<Filler>,

@@ -12,7 +12,7 @@ mod loader;
 mod scanner;
 mod writer;
 
-pub use loader::{Fault, LoadError, LoadOptions, Loaded, load};
+pub use loader::{Fault, LoadError, LoadOptions, Loaded, check, load, read_header};
 pub use writer::{Header, Part, Writer};
 
 /// A server's name and its version of the format, in digits.

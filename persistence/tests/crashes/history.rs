@@ -70,7 +70,17 @@ pub fn cut(history: &[Write], count: usize) -> (Outline, Shards) {
     let (libraries, has_checksum, has_usage) = (Vec::new(), true, false);
     let (now, reader, version) = (NOW, Reader::Exact, None);
     (
-        Outline { settings, now, libraries, key_counts, has_checksum, has_usage, reader, version },
+        Outline {
+            settings,
+            now,
+            libraries,
+            key_counts,
+            checkpoint: None,
+            has_checksum,
+            has_usage,
+            reader,
+            version,
+        },
         shards,
     )
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::command::Flag;
-use tutti_core::keyspace::DbIndex;
+use tutti_core::keyspace::{Author, DbIndex};
 use tutti_core::pubsub::{Notices, Position};
 use tutti_core::resp::{Args, Request, Requests};
 
@@ -244,7 +244,15 @@ impl Batch {
             totals.take(&mut output.scripts.tally, |_, _, _, _| {});
             for request in output.failed.drain(..) {
                 let spec = server.registry.named(&requests.args(request));
-                totals.of(spec.expect("it was resolved before").id).failed += 1;
+                let spec = spec.expect("it was resolved before");
+                totals.of(spec.id).failed += 1;
+                if self.admission.restraints.author == Author::Master {
+                    server.replication.totals.failed_effects.fetch_add(1, Relaxed);
+                    tracing::warn!(
+                        "The master's {} failed here, so the data may differ",
+                        spec.meta.name
+                    );
+                }
             }
         }
         let Ledger { tally, opened_at, sealed_at, .. } = &mut self.ledger;

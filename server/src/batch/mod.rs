@@ -24,13 +24,14 @@ pub use lane::Job;
 use lane::Lane;
 use ledger::Ledger;
 pub use record::Gate;
+use record::Record;
 pub use route::{Flow, untied_slots};
 use stitch::Stitch;
 pub use stitch::{Listener, Outcome, Recipient, Replies};
 use tutti_core::Millis;
 use tutti_core::keyspace::{Keyspace, Lent, Served, Shard, Watch};
 use tutti_core::pubsub::Notices;
-use tutti_core::resp::{Reply, Requests, Rope};
+use tutti_core::resp::{Reply, Requests};
 use tutti_core::slot::Slot;
 
 use crate::admission::Admission;
@@ -78,8 +79,7 @@ pub struct Batch {
     wholes: Vec<Range<usize>>,
     caps: Caps,
     is_alone: bool,
-    /// Its time and its effects, between running and retiring.
-    record: Option<(Millis, Rope)>,
+    record: Record,
 }
 
 impl Batch {
@@ -110,7 +110,7 @@ impl Batch {
             wholes: Vec::new(),
             caps: Caps::default(),
             is_alone: false,
-            record: None,
+            record: Record::default(),
         }
     }
 
@@ -140,8 +140,8 @@ impl Batch {
     }
 
     /// Starts a share that is never posted, but runs in an exclusive step with [`Self::run_alone`].
-    pub fn begin_alone(&mut self, recipient: Recipient) {
-        self.begin(recipient);
+    pub fn begin_alone(&mut self, recipient: Option<Recipient>) {
+        recipient.into_iter().for_each(|recipient| self.begin(recipient));
         self.is_alone = true;
         self.open_ledger();
         self.lane_for_all();
@@ -280,7 +280,10 @@ impl engine::Batch for Batch {
     }
 
     fn take_messages(&mut self) -> Vec<(usize, Message)> {
-        if self.is_alone || self.rules.settings.reports_effects {
+        if self.is_alone
+            || self.rules.settings.reports_effects
+            || self.rules.settings.reports_messages
+        {
             self.compose_record();
         }
         let (mut messages, mut notices, mut caching) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,19 +1,31 @@
-//! A batch's record in the log: its effects, numbered as it retires.
+//! What a batch leaves for the log, for replicas and for the cluster: its effects, put in order as it retires.
 
 use std::ops::Range;
 
-use tutti_core::keyspace::Effects;
+use tutti_core::Millis;
+use tutti_core::keyspace::{Audience, Effects};
+use tutti_core::replication::Stretch;
+use tutti_core::resp::Rope;
 
 use super::{Batch, KEEP_BYTES};
 use crate::server::now;
 
+/// Between running and retiring.
+#[derive(Default)]
+pub(super) struct Record {
+    logged: Option<(Millis, Rope)>,
+    streamed: Option<Stretch>,
+}
+
 /// What a batch's replies wait for.
 #[derive(Clone, Copy, Default)]
 pub struct Gate {
-    /// The last record that the batch can have seen the writes of.
+    /// The last record of the log that the batch can have seen the writes of.
     pub record: u64,
     /// Whether that is the batch's own.
     pub is_own: bool,
+    /// Where its part of the stream ends, if it has one.
+    pub offset: Option<u64>,
 }
 
 impl Batch {
@@ -25,30 +37,47 @@ impl Batch {
         }
     }
 
+    /// Has the batch pass on the bytes of the master's commands that it has, which leave this database selected.
+    pub fn forward(&mut self, bytes: Vec<u8>, db: u32) {
+        self.record.streamed =
+            Some(Stretch { bytes: bytes.into(), starts_in_first_db: false, last_db: Some(db) });
+    }
+
     /// Gathers the effects of lanes that have all run.
     pub(super) fn compose_record(&mut self) {
-        let is_used = |lane: usize| lane == self.is_joint_shard.len() || self.parts.contains(&lane);
-        let lanes = self.lanes.iter_mut().enumerate().filter(|(lane, _)| is_used(*lane));
-        let effects = lanes.map(|(_, lane)| &mut lane.output().notices.effects);
-        let effects: Vec<_> = effects.filter(|effects| !effects.is_empty()).collect();
-        if !effects.is_empty() {
-            let wholes =
-                if self.is_alone { &[const { 0..usize::MAX }; 1][..] } else { &self.wholes };
-            let payload =
-                Effects::stitch(&effects.iter().map(|it| &**it).collect::<Vec<_>>(), wholes);
-            self.record = Some((now(), payload));
-            effects.into_iter().for_each(|effects| effects.clear(KEEP_BYTES));
+        let (mut used, joint) = (Vec::new(), self.joint_lane());
+        for lane in self.parts.iter().copied().chain([joint]) {
+            let effects = &mut self.lanes[lane].output().notices.effects;
+            if !effects.is_empty() {
+                used.push((lane, std::mem::take(effects)));
+            }
+        }
+        if used.is_empty() {
+            return;
+        }
+        let wholes = if self.is_alone { &[const { 0..usize::MAX }; 1][..] } else { &self.wholes };
+        let lanes: Vec<_> = used.iter().map(|(_, effects)| effects).collect();
+        let stitch = |audience| Effects::stitch(&lanes, wholes, audience);
+        if self.rules.is_logging {
+            self.record.logged = stitch(Audience::Log).map(|stretch| (now(), stretch.bytes));
+        }
+        if self.rules.has_stream() {
+            self.record.streamed = stitch(Audience::Replicas);
+        }
+        for (lane, mut effects) in used {
+            effects.clear(KEEP_BYTES);
+            self.lanes[lane].output().notices.effects = effects;
         }
     }
 
     /// Batches must call this in their order.
     pub(super) fn append_record(&mut self) {
-        let log = &self.server.persistence.log;
-        self.gate = match self.record.take() {
-            Some((time, payload)) => {
-                Gate { record: log.append(self.home, time, payload), is_own: true }
-            }
-            None => Gate { record: log.last(), is_own: false },
-        };
+        let (log, Record { logged, streamed }) =
+            (&self.server.persistence.log, std::mem::take(&mut self.record));
+        let is_own = logged.is_some();
+        let record = logged
+            .map_or_else(|| log.last(), |(time, payload)| log.append(self.home, time, payload));
+        let offset = streamed.map(|stretch| self.server.replication.append(stretch));
+        self.gate = Gate { record, is_own, offset };
     }
 }

@@ -60,6 +60,7 @@ fn set(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Re
         .map_err(CommandError::formatted)?;
     acl::reconfigure(&call.server.acl, old, &new);
     persistence::reconfigure(call.server, old, &new);
+    call.server.replication.reconsider(&new);
     if (new.maxmemory, new.maxmemory_policy) != (old.maxmemory, old.maxmemory_policy) {
         memory::reconsider(call.server, db, &new);
         if !db.restraints().keeps_lapsed {

@@ -137,7 +137,8 @@ fn hello(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     reply.int(protocol as i64);
     reply.bulk("id");
     reply.int(call.client.id as i64);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    let role = if call.rules.config.replicaof.is_some() { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
     Ok(())
 }

@@ -14,6 +14,7 @@ pub mod monitor;
 mod process;
 #[cfg(test)]
 mod reference;
+pub mod replication;
 mod saving;
 pub mod scripting;
 mod slowlog;
@@ -53,6 +54,8 @@ const FAMILIES: &[&Family] = &[
     &monitor::FAMILY,
     &memory::FAMILY,
     &process::FAMILY,
+    &replication::FAMILY,
+    &replication::WAITING,
     &saving::FAMILY,
     &scripting::FUNCTIONS,
     &scripting::SCRIPTS,

@@ -7,13 +7,14 @@ use std::time::Duration;
 use super::prelude::*;
 use crate::batch::Flow;
 use crate::persistence::{self, Farewell};
+use crate::replication;
+use crate::replication::waits::{Goal, SHUTDOWN_FAILED, Wait};
 use crate::router::Router;
 use crate::server::since_epoch;
 use crate::slow_scripts::Pace;
 
 const WHY: &str = "a client asked for it";
 const NOTHING_TO_ABORT: CommandError = CommandError::Fixed("ERR No shutdown in progress.");
-const CANNOT_SAVE: CommandError = CommandError::Fixed("ERR Errors trying to SHUTDOWN. Check logs.");
 
 pub const FAMILY: Family = Family {
     group: "server",
@@ -27,7 +28,7 @@ pub const FAMILY: Family = Family {
         Command::new("shutdown", AtLeast(1), Routed(shutdown))
             .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
             .syntax("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]")
-            .docs("1.0.0", "Ends the server, after saving if there are save rules."),
+            .docs("1.0.0", "Ends the server, once replicas have caught up, and after saving if there are save rules."),
     ],
 };
 
@@ -54,7 +55,7 @@ fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {
     if (save && nosave) || (abort && (nosave || save || now || force)) {
         return Err(CommandError::Syntax);
     }
-    if abort {
+    if abort && !router.server.replication.is_shutting_down() {
         return Err(NOTHING_TO_ABORT);
     }
     let farewell =
@@ -66,7 +67,16 @@ fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {
         }
         return router.require_shards().map(|()| Flow::Exclusive);
     };
+    if abort {
+        replication::abort_shutdown(router.server);
+        router.reply(Reply::ok);
+        return Ok(Flow::Go);
+    }
     let mut db = Keyspace::new(shards, &router.batch.rules.settings, router.now);
-    persistence::shut_down(router.server, &mut db, farewell);
-    Err(CANNOT_SAVE)
+    replication::shut_down(router.server, &mut db, farewell);
+    if !router.server.replication.is_shutting_down() {
+        return Err(SHUTDOWN_FAILED);
+    }
+    router.session.wait = Some(Box::new(Wait { goal: Goal::Shutdown, deadline: None }));
+    Ok(Flow::Go)
 }

@@ -95,7 +95,10 @@ pub fn queue(
         transaction.size.commands += 1;
         transaction.size.bytes +=
             args.from(0).map(|arg| arg.len() + size_of::<usize>()).sum::<usize>();
-        let limit = router.batch.rules.config.client_query_buffer_limit.min(Requests::MAX_BYTES);
+        let limit = match router.session.kind {
+            client::Kind::Master => Requests::MAX_BYTES,
+            _ => router.batch.rules.config.client_query_buffer_limit.min(Requests::MAX_BYTES),
+        };
         if transaction.size.bytes > limit {
             return Ok(Flow::Overflow);
         }

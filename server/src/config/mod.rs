@@ -28,9 +28,9 @@ pub use rewrite::{DeclaredUsers, name_when_added};
 pub use runtime::{SetError, is_protected, is_secret};
 pub use table::Config;
 pub use values::{
-    AppendFsync, CertificateUser, ChannelDefault, ClientCertificates, ClientsLimit, IoDriver,
-    LogLevel, MaxmemoryPolicy, OutputLimit, OutputLimits, Permission, SaveRule, Statement,
-    Supervisor,
+    Address, AppendFsync, CertificateUser, ChannelDefault, ClientCertificates, ClientsLimit,
+    IoDriver, LogLevel, MaxmemoryPolicy, OutputLimit, OutputLimits, Permission, SaveRule,
+    Statement, Supervisor, is_host,
 };
 
 impl Config {

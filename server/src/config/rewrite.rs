@@ -133,7 +133,10 @@ impl Config {
         let mut corrections = Corrections::new();
         for directive in Directive::all().filter(|it| it.access != Access::Statement) {
             let (name, value) = (directive.name(), directive.spell(self));
+            // A node's own file says whom it follows.
+            let is_kept_elsewhere = name == "replicaof" && self.cluster_enabled;
             if value != directive.spell(loaded)
+                && !is_kept_elsewhere
                 && (name_when_added(name.as_bytes()).is_some() || is_in_file(name))
             {
                 corrections.insert(Subject::Directive(name), lines_of(directive, &value, place));

@@ -3,7 +3,9 @@
 use tutti_core::event::EventClass;
 
 use super::syntax::{Bytes, Int, Invalid, OneOf, Syntax, Words, join, words};
-use super::values::{ClientsLimit, IoDriver, OutputLimit, OutputLimits, SaveRule};
+use super::values::{
+    Address, ClientsLimit, IoDriver, OutputLimit, OutputLimits, SaveRule, is_host,
+};
 
 pub const MAX_SHARDS: usize = 1024;
 
@@ -282,17 +284,39 @@ impl Syntax for SaveRules {
     }
 }
 
-pub const MASTER: Words = Words {
-    form: "host and port, or no one",
-    normalize: |words| match words {
-        [] => Ok(String::new()),
-        [no, one] if no.eq_ignore_ascii_case("no") && one.eq_ignore_ascii_case("one") => {
-            Ok(String::new())
+pub struct Master;
+
+impl Syntax for Master {
+    type Value = Option<Address>;
+    const MANY_WORDS: bool = true;
+
+    fn parse(&self, text: &[u8]) -> Result<Self::Value, Invalid> {
+        match String::from_utf8_lossy(text).split_ascii_whitespace().collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            [no, one] if no.eq_ignore_ascii_case("no") && one.eq_ignore_ascii_case("one") => {
+                Ok(None)
+            }
+            [host, port]
+                if is_host(host)
+                    && let Ok(port) = port.parse() =>
+            {
+                Ok(Some(Address { host: host.into(), port }))
+            }
+            _ => Err("argument must be a host and a port".into()),
         }
-        [_, port] if port.parse::<u16>().is_ok() => Ok(words.join(" ")),
-        _ => Err("argument must be a host and a port".into()),
-    },
-};
+    }
+
+    fn show(&self, master: &Self::Value) -> Vec<u8> {
+        master
+            .as_ref()
+            .map(|Address { host, port }| format!("{host} {port}").into())
+            .unwrap_or_default()
+    }
+
+    fn describe(&self) -> String {
+        "host and port, or no one".into()
+    }
+}
 
 pub const OOM_SCORES: Words = Words {
     form: "three of -2000 to 2000",

@@ -19,7 +19,7 @@ const MB: i128 = 1 << 20;
 const PORT: Int = Int(0, 65535);
 
 const NO_CLUSTER: &str = "tutti has no cluster mode";
-const NO_REPLICATION: &str = "tutti does not replicate";
+const UNENCRYPTED_KEYS: &str = "tutti reads only keys that are not encrypted";
 const ONE_LOG_FORMAT: &str = "tutti's log has one format";
 const PLAIN_SOCKETS: &str = "tutti speaks only ordinary TCP and Unix sockets";
 
@@ -70,7 +70,7 @@ directives! {
     /// The size of an RDMA receive buffer.
     "rdma-rx-size" = "1048576", Bytes(0, INT), AtStart, Inert;
     /// The local address of outgoing connections.
-    "bind-source-addr" = "", Text, Live, Inert;
+    "bind-source-addr" = "", Text, Live, Honoured => bind_source_addr: Vec<u8>;
     /// Connections accepted in one go.
     "max-new-connections-per-cycle" = "10", Int(1, 1000), Live, Inert;
 }
@@ -138,7 +138,7 @@ directives! {
     /// How SIGTERM shuts down.
     "shutdown-on-sigterm" = "default", SHUTDOWN_OPTIONS, Live, Honoured => shutdown_on_sigterm: String;
     /// Seconds that a shutdown waits for replicas.
-    "shutdown-timeout" = "10", Int(0, INT), Live, Inert;
+    "shutdown-timeout" = "10", Int(0, INT), Live, Honoured => shutdown_timeout: u64;
     /// Steers the kernel's out-of-memory killer.
     "oom-score-adj" = "no", OneOf(&["no", "yes", "relative", "absolute"]), Live,
         Limited("tutti leaves its out-of-memory score alone");
@@ -355,60 +355,65 @@ directives! {
 }
 "Replication" {
     /// The master to follow.
-    "replicaof" | "slaveof" = "", MASTER, AtStart, Limited(NO_REPLICATION);
+    "replicaof" | "slaveof" = "", Master, AtStart, Honoured => replicaof: Option<Address>;
     /// Refuses writes with fewer replicas than this.
-    "min-replicas-to-write" | "min-slaves-to-write" = "0", Int(0, INT), Live, Limited(NO_REPLICATION);
+    "min-replicas-to-write" | "min-slaves-to-write" = "0", Int(0, INT), Live, Honoured
+        => min_replicas_to_write: usize;
     /// Seconds of lag up to which a replica counts.
-    "min-replicas-max-lag" | "min-slaves-max-lag" = "10", Int(0, INT), Live, Inert;
+    "min-replicas-max-lag" | "min-slaves-max-lag" = "10", Int(0, INT), Live, Honoured => min_replicas_max_lag: u64;
     /// The user to log in as on the master.
-    "masteruser" | "primaryuser" = "", Text, Live, Inert;
+    "masteruser" | "primaryuser" = "", Text, Live, Honoured => masteruser: Secret;
     /// That user's password.
-    "masterauth" | "primaryauth" = "", Text, Live, Inert;
+    "masterauth" | "primaryauth" = "", Text, Live, Honoured => masterauth: Secret;
     /// The address that a replica reports.
-    "replica-announce-ip" | "slave-announce-ip" = "", Text, Live, Inert;
+    "replica-announce-ip" | "slave-announce-ip" = "", Text, Live, Honoured => replica_announce_ip: Vec<u8>;
     /// The port that a replica reports.
-    "replica-announce-port" | "slave-announce-port" = "0", PORT, Live, Inert;
+    "replica-announce-port" | "slave-announce-port" = "0", PORT, Live, Honoured => replica_announce_port: u16;
     /// Whether Sentinel lists this replica.
-    "replica-announced" = "yes", YesNo, Live, Inert;
+    "replica-announced" = "yes", YesNo, Live, Honoured => replica_announced: bool;
     /// This replica's rank in a failover.
-    "replica-priority" | "slave-priority" = "100", Int(0, INT), Live, Inert;
+    "replica-priority" | "slave-priority" = "100", Int(0, INT), Live, Honoured => replica_priority: u32;
     /// Refuses clients' writes on a replica.
-    "replica-read-only" | "slave-read-only" = "yes", YesNo, Live, Inert;
+    "replica-read-only" | "slave-read-only" = "yes", YesNo, Live, Honoured => replica_read_only: bool;
     /// Answers reads while the master is away.
-    "replica-serve-stale-data" | "slave-serve-stale-data" = "yes", YesNo, Live, Inert;
+    "replica-serve-stale-data" | "slave-serve-stale-data" = "yes", YesNo, Live, Honoured
+        => replica_serve_stale_data: bool;
     /// Leaves eviction to the master.
-    "replica-ignore-maxmemory" | "slave-ignore-maxmemory" = "yes", YesNo, Live, Inert;
+    "replica-ignore-maxmemory" | "slave-ignore-maxmemory" = "yes", YesNo, Live, Honoured
+        => replica_ignore_maxmemory: bool;
     /// Keeps following when the disk fails.
-    "replica-ignore-disk-write-errors" = "no", YesNo, Live, Inert;
+    "replica-ignore-disk-write-errors" = "no", YesNo, Live, Honoured => replica_ignore_disk_write_errors: bool;
     /// Frees old data in the background at a full sync.
     "replica-lazy-flush" | "slave-lazy-flush" = "no", YesNo, Live, Inert;
     /// Writes that a replica buffers during a full sync.
     "replica-full-sync-buffer-limit" = "0", Bytes(0, LONG), Live, Inert;
     /// History kept for replicas that reconnect.
-    "repl-backlog-size" = "1048576", Bytes(1, LONG), Live, Inert;
+    "repl-backlog-size" = "1048576", Bytes(1, LONG), Live, Honoured => repl_backlog_size: u64;
     /// Seconds that it outlives the last replica.
-    "repl-backlog-ttl" = "3600", Int(0, LONG), Live, Inert;
+    "repl-backlog-ttl" = "3600", Int(0, LONG), Live, Honoured => repl_backlog_ttl: u64;
     /// Trades lag for fewer packets.
-    "repl-disable-tcp-nodelay" = "no", YesNo, Live, Inert;
-    /// When a replica loads straight from the socket.
+    "repl-disable-tcp-nodelay" = "no", YesNo, Live, Honoured => repl_disable_tcp_nodelay: bool;
+    /// When Redis loads straight from the socket. tutti does when it has no keys.
     "repl-diskless-load" = "disabled",
         OneOf(&["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"]), Live, Inert;
-    /// Sends a full sync straight to the socket.
-    "repl-diskless-sync" = "yes", YesNo, Live, Inert;
-    /// Seconds that such a sync waits for more replicas.
+    /// Sends a full sync while it is made, to a replica that can take that.
+    "repl-diskless-sync" = "yes", YesNo, Live, Honoured => repl_diskless_sync: bool;
+    /// Seconds that Redis waits for more replicas. tutti starts at once, and later ones share the snapshot.
     "repl-diskless-sync-delay" = "5", Int(0, INT), Live, Inert;
     /// How many replicas end that wait.
     "repl-diskless-sync-max-replicas" = "0", Int(0, INT), Live, Inert;
     /// Seconds between pings to replicas.
-    "repl-ping-replica-period" | "repl-ping-slave-period" = "10", Int(1, INT), Live, Inert;
+    "repl-ping-replica-period" | "repl-ping-slave-period" = "10", Int(1, INT), Live, Honoured
+        => repl_ping_replica_period: u64;
     /// Seconds of silence that end a replication link.
-    "repl-timeout" = "60", Int(1, INT), Live, Inert;
+    "repl-timeout" = "60", Int(1, INT), Live, Honoured => repl_timeout: u64;
     /// Follows the master over Multipath TCP.
-    "repl-mptcp" = "no", YesNo, AtStart, Inert;
+    "repl-mptcp" = "no", YesNo, AtStart, Limited(PLAIN_SOCKETS);
     /// Sends a full sync on a second connection.
     "dual-channel-replication-enabled" = "no", YesNo, Live, Inert;
     /// What a failed replayed command does.
-    "propagation-error-behavior" = "ignore", OneOf(&["ignore", "panic", "panic-on-replicas"]), Live, Inert;
+    "propagation-error-behavior" = "ignore", OneOf(&["ignore", "panic", "panic-on-replicas"]), Live,
+        Limited("tutti logs such an error and goes on");
 }
 "TLS" {
     /// The TLS port, on the addresses of `bind`; 0 turns it off.
@@ -418,13 +423,13 @@ directives! {
     /// Its private key, in PEM.
     "tls-key-file" = "", OptionalPath, Live, Honoured => tls_key_file: Option<PathBuf>;
     /// That key's passphrase.
-    "tls-key-file-pass" = "", Text, Live, Limited("tutti reads only keys that are not encrypted");
-    /// The certificate for outgoing connections.
-    "tls-client-cert-file" = "", Text, Live, Inert;
+    "tls-key-file-pass" = "", Text, Live, Limited(UNENCRYPTED_KEYS);
+    /// The certificate for outgoing connections. Empty takes the server's.
+    "tls-client-cert-file" = "", OptionalPath, Live, Honoured => tls_client_cert_file: Option<PathBuf>;
     /// Its private key.
-    "tls-client-key-file" = "", Text, Live, Inert;
+    "tls-client-key-file" = "", OptionalPath, Live, Honoured => tls_client_key_file: Option<PathBuf>;
     /// That key's passphrase.
-    "tls-client-key-file-pass" = "", Text, Live, Inert;
+    "tls-client-key-file-pass" = "", Text, Live, Limited(UNENCRYPTED_KEYS);
     /// The authorities that sign clients' certificates, in PEM.
     "tls-ca-cert-file" = "", OptionalPath, Live, Honoured => tls_ca_cert_file: Option<PathBuf>;
     /// A folder of such authorities, named as `openssl rehash` names them.
@@ -455,7 +460,7 @@ directives! {
     /// Seconds for which a session can be resumed.
     "tls-session-cache-timeout" = "300", Int(0, INT), Live, Honoured => tls_session_cache_timeout: u64;
     /// Encrypts the link to the master.
-    "tls-replication" = "no", YesNo, Live, Inert;
+    "tls-replication" = "no", YesNo, Live, Honoured => tls_replication: bool;
     /// Encrypts the cluster bus.
     "tls-cluster" = "no", YesNo, Live, Inert;
     /// TLS connections accepted in one go.

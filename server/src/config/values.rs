@@ -122,6 +122,31 @@ impl fmt::Debug for Statement {
     }
 }
 
+/// Where another server listens.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn is(&self, other: &Self) -> bool {
+        self.host.eq_ignore_ascii_case(&other.host) && self.port == other.port
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.host, self.port)
+    }
+}
+
+/// Whether text can be a name or an address, and so cannot pass for another field or line where it is shown.
+pub fn is_host(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".:-_%".contains(&byte);
+    (1..256).contains(&text.len()) && text.bytes().all(is_allowed)
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SaveRule {
     pub seconds: u64,

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
-use rustls::ServerConfig;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
@@ -33,10 +32,14 @@ pub trait Driver {
     /// Starts reading from a non-blocking socket.
     fn open(&mut self, socket: Arc<Socket>) -> io::Result<Token>;
 
-    /// The same for a socket on which the peer starts TLS. Events and sends then carry plain text.
+    /// The same for a socket with a session of TLS. Events and sends then carry plain text.
     ///
     /// [`tls::Tls`] adds this to each driver that [`prepare`] returns.
-    fn open_tls(&mut self, _socket: Arc<Socket>, _tls: Arc<ServerConfig>) -> io::Result<Token> {
+    fn open_tls(
+        &mut self,
+        _socket: Arc<Socket>,
+        _session: rustls::Connection,
+    ) -> io::Result<Token> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -11,7 +11,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustls::{ServerConfig, ServerConnection};
+use rustls::Connection;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
@@ -34,7 +34,7 @@ pub struct Tls<D> {
 
 struct Link {
     socket: Arc<Socket>,
-    session: ServerConnection,
+    session: Connection,
     opened_at: Instant,
     /// The worker's rope. What counts as sent is encrypted.
     plain: Option<Sending>,
@@ -172,8 +172,7 @@ impl<D: Driver> Driver for Tls<D> {
         self.inner.open(socket)
     }
 
-    fn open_tls(&mut self, socket: Arc<Socket>, tls: Arc<ServerConfig>) -> io::Result<Token> {
-        let mut session = ServerConnection::new(tls).map_err(io::Error::other)?;
+    fn open_tls(&mut self, socket: Arc<Socket>, mut session: Connection) -> io::Result<Token> {
         session.set_buffer_limit(Some(SLICE_BYTES));
         let (token, opened_at) = (self.inner.open(socket.clone())?, Instant::now());
         self.links.resize_with(self.links.len().max(token + 1), || None);

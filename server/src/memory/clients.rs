@@ -1,7 +1,6 @@
 //! `maxmemory-clients`: one limit on all clients' buffers, kept by closing those that hold the most.
 
 use std::cmp::Reverse;
-use std::net::Shutdown;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicU64};
@@ -9,7 +8,7 @@ use std::sync::atomic::{AtomicIsize, AtomicU64};
 use crate::client::{Client, Traffic};
 use crate::commands::Call;
 use crate::config::{ClientsLimit, Config};
-use crate::server::{Message, Server};
+use crate::server::Server;
 
 /// Redis's least, below which no command could be read.
 const MIN_LIMIT_BYTES: usize = 128 * 1024;
@@ -51,7 +50,7 @@ pub fn reconsider(call: &Call, limit: usize) {
         let Traffic { buffered_bytes, unsent_bytes, .. } = &client.traffic;
         let buffers = (buffered_bytes.load(Relaxed) + unsent_bytes.load(Relaxed)) as usize;
         let bytes = call.with_session(&client, |session| {
-            if session.is_spared || limit == 0 { 0 } else { session.held_bytes() + buffers }
+            if !session.is_evictable() || limit == 0 { 0 } else { session.held_bytes() + buffers }
         });
         call.server.memory.clients.charge(&client, bytes);
     }
@@ -76,9 +75,6 @@ pub fn enforce(server: &Server, known_limit: usize) {
             "Evicting client {}, which holds {bytes} bytes, for maxmemory-clients",
             client.id
         );
-        server.clients.remove(&client.id);
-        // This fails if the peer reset the connection, which ends it just as well.
-        let _ = client.socket.shutdown(Shutdown::Both);
-        server.engine.send(client.worker, Message::Close(client.id));
+        server.hang_up(client);
     }
 }

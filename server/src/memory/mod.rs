@@ -1,7 +1,7 @@
 //! `maxmemory`: one limit over all shards.
 //!
 //! What counts is all that is allocated, less what the data does not need: free cells, Lua's heaps, the log's
-//! backlog, and a snapshot's copies. A batch that finds it over the limit ends with an eviction step. That step
+//! backlog, what replicas are behind by, and a snapshot's copies. A batch that finds it over the limit ends with an eviction step. That step
 //! borrows every shard, so it compares keys across them and two workers never evict for the same excess. It goes
 //! a little below the limit, which keeps such steps rare.
 //!
@@ -131,6 +131,7 @@ pub fn measure_all(server: &Server, db: &Keyspace, config: &Config) {
 pub fn uncounted_bytes(server: &Server) -> usize {
     server.memory.snapshot_bytes.load(Relaxed).max(0) as usize
         + server.persistence.log.backlog_bytes() as usize
+        + server.replication.excess_bytes()
 }
 
 #[inline]

@@ -14,9 +14,10 @@ use tutti_persistence::{Lock, Outline, Source};
 use super::schedule::Readings;
 use super::slices::{Cut, Job, cancelled};
 use super::{JobKind, Outcome, Schedule, claim, folder_of, lock};
+use crate::replication::full_sync;
 use crate::server::{Server, now};
 
-pub(super) type Attempt<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+pub type Attempt<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -59,12 +60,19 @@ pub fn request_rewrite(server: &Server, must_wait: bool) -> Result<bool> {
     Ok(!must_wait && start_due_job(server, &mut schedule))
 }
 
+/// Starts any job that has become due, without waiting for the keeper's next look.
+pub fn look_for_work(server: &Server) {
+    start_due_job(server, &mut server.persistence.schedule());
+}
+
 pub(super) fn start_due_job(server: &Server, schedule: &mut Schedule) -> bool {
     let (rules, log) = (server.rules(), &server.persistence.log);
     let readings = Readings {
         now: now(),
         changes: server.shards.iter().map(|shard| shard.changes.load(Relaxed)).sum(),
-        is_logging: rules.settings.reports_effects,
+        is_logging: rules.is_logging,
+        is_loading: server.persistence.is_loading(),
+        do_replicas_wait: server.replication.wants_snapshot(),
         log_needs_base: log.needs_base(),
         logged_bytes: log.written_bytes(),
     };
@@ -96,6 +104,7 @@ fn run(server: &'static Server, job: &Arc<Job>) {
     let (name, result) = match job.kind {
         JobKind::Save => ("Background saving", save(server, job)),
         JobKind::Rewrite => ("Background AOF rewrite", rewrite(server, job)),
+        JobKind::Sync => ("The snapshot for replicas", full_sync::run(server, job)),
     };
     let outcome = match result {
         Ok(()) => Outcome::Done,
@@ -185,7 +194,7 @@ pub(super) struct Switch {
 pub(super) fn switch_log(server: &Server, files: Vec<LogFile>) -> Switch {
     let (log, is_logging) = (&server.persistence.log, server.rules().config.appendonly);
     if !server.persistence.is_loading() {
-        server.set_rules(server.rules().with_effects(is_logging));
+        server.set_rules(server.rules().with_logging(is_logging));
     }
     let last = log.switch(if is_logging { files } else { Vec::new() });
     Switch { last, is_logging }
@@ -220,10 +229,11 @@ pub(super) fn close_stopped_log(server: &Server, folder: &mut LogFolder) {
     server.persistence.log.supersede(last);
 }
 
-pub(super) fn close_log(server: &Server, folder: &mut LogFolder, last: u64) {
+/// Returns whether it is sealed.
+pub(super) fn close_log(server: &Server, folder: &mut LogFolder, last: u64) -> bool {
     let log = &server.persistence.log;
-    if let Err(error) = log.flush().and_then(|()| folder.close(last).map_err(|it| it.to_string())) {
-        tracing::warn!("Cannot close the log: {error}");
-    }
+    let was_open = folder.manifest.is_some();
+    let closed = log.flush().and_then(|()| folder.close(last).map_err(|it| it.to_string()));
     folder.manifest = None;
+    closed.inspect_err(|error| tracing::warn!("Cannot close the log: {error}")).is_ok() && was_open
 }

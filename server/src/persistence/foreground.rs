@@ -4,8 +4,8 @@ use std::sync::MutexGuard;
 
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::{CommandError, Result};
-use tutti_persistence::Lock;
 use tutti_persistence::log::LogFolder;
+use tutti_persistence::{Lock, Outline};
 
 use super::background::{
     Attempt, SAVING, begin_generation, close_log, close_stopped_log, start_due_job, switch_log,
@@ -21,6 +21,8 @@ pub struct Farewell {
     saves: Option<bool>,
     /// Whether to exit even if the data cannot be saved.
     is_forced: bool,
+    /// Whether not to wait for replicas.
+    pub is_urgent: bool,
     why: &'static str,
 }
 
@@ -30,6 +32,7 @@ impl Farewell {
         Self {
             saves: (has("save") || has("nosave")).then(|| has("save")),
             is_forced: has("force"),
+            is_urgent: has("now"),
             why,
         }
     }
@@ -48,8 +51,13 @@ pub fn save(server: &Server, db: &mut Keyspace) -> Result {
 }
 
 pub(super) fn save_now(server: &Server, db: &mut Keyspace) -> Attempt {
+    let outline = outline(server, db);
+    save_as(server, db, outline)
+}
+
+fn save_as(server: &Server, db: &mut Keyspace, outline: Outline) -> Attempt {
     cancel(server, db, JobKind::Save);
-    let (outline, changes) = (outline(server, db), db.shards().map(Shard::changes).sum());
+    let changes = db.shards().map(Shard::changes).sum();
     server.persistence.schedule().save.started += 1;
     write_snapshot(server, &outline, changes, db.shards_mut().collect())
         .inspect(|()| tracing::info!("DB saved on disk"))
@@ -82,6 +90,7 @@ pub(super) fn seize_folder<'a>(
 ) -> MutexGuard<'a, (LogFolder, Option<Lock>)> {
     server.persistence.schedule().is_suspended = true;
     cancel(server, db, JobKind::Save);
+    cancel(server, db, JobKind::Sync);
     let was_rewriting = cancel(server, db, JobKind::Rewrite);
     let (folder, mut schedule) =
         (lock(&server.persistence.log_folder), server.persistence.schedule());
@@ -95,22 +104,29 @@ pub(super) fn seize_folder<'a>(
 pub fn after_flush_of_all(server: &Server, db: &mut Keyspace) {
     cancel(server, db, JobKind::Save);
     if !server.rules().config.save.is_empty() {
-        _ = save_now(server, db);
+        // Its batch has yet to reach the stream, so no offset stands for this data.
+        let outline = Outline { checkpoint: None, ..outline(server, db) };
+        _ = save_as(server, db, outline);
     }
 }
 
 /// Turns the log on or off as an exclusive command asked, once all the effects of that command are in it.
 pub fn after_exclusive(server: &Server, db: &mut Keyspace) {
     let (persistence, rules) = (&server.persistence, server.rules());
-    if rules.config.appendonly == rules.settings.reports_effects || persistence.is_loading() {
+    if rules.config.appendonly == rules.is_logging || persistence.is_loading() {
         return;
     }
     if rules.config.appendonly {
         start_due_job(server, &mut persistence.schedule());
-        return;
+    } else {
+        stop_log(server, db);
     }
+}
+
+pub(super) fn stop_log(server: &Server, db: &mut Keyspace) {
+    let persistence = &server.persistence;
     cancel(server, db, JobKind::Rewrite);
-    server.set_rules(rules.with_effects(false));
+    server.set_rules(server.rules().with_logging(false));
     let (last, mut schedule) = (persistence.log.switch(Vec::new()), persistence.schedule());
     (schedule.log_closes_at, schedule.log_has_base) = (Some(last), false);
     persistence.job_started.notify_one();
@@ -148,7 +164,13 @@ pub fn shut_down(server: &Server, db: &mut Keyspace, farewell: Farewell) {
         );
         return;
     }
-    close_log(server, &mut folder.0, server.persistence.log.last());
+    let last = server.persistence.log.last();
+    if close_log(server, &mut folder.0, last)
+        && let Some(checkpoint) = server.replication.with_source(|source| source.checkpoint())
+        && let Err(error) = folder.0.note_checkpoint(last, checkpoint)
+    {
+        tracing::warn!("The next start will need a full sync: {error}");
+    }
     // A save that was cancelled removes its temporary file.
     let _snapshot = lock(&server.persistence.snapshot);
     server.exit(farewell.why)

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use tutti_core::keyspace::{Freeing, Keyspace, Shard};
+use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::store::TableHasher;
 use tutti_core::{CommandError, Result};
 use tutti_persistence::recovery::{Origin, Progress, Recovered, Recovery};
@@ -19,9 +19,9 @@ use super::{folder_of, lock};
 use crate::admission::LOADING;
 use crate::commands::scripting::Catalog;
 use crate::config::Config;
-use crate::process;
 use crate::rules::Rules;
 use crate::server::{Server, now};
+use crate::{process, replication};
 
 /// Up to this much is loaded before the first client is taken, so that a quick start never answers `LOADING`.
 const QUICK_LOAD_BYTES: u64 = 2 << 20;
@@ -118,17 +118,16 @@ fn load_at_start(server: &'static Server, on_ready: impl FnOnce() + Send + 'stat
         );
     }
     drop(guard);
-    let (sender, adopted) = mpsc::channel();
-    server.exclusively(move |db| {
+    server.ask(move |db| {
         adopt(server, db, shards);
-        server.set_rules(server.rules().with_effects(server.rules().config.appendonly));
+        server.set_rules(server.rules().with_logging(server.rules().config.appendonly));
+        recovered.checkpoint.inspect(|&checkpoint| replication::resume(server, checkpoint));
         let mut schedule = persistence.schedule();
         (schedule.loaded_keys, schedule.lapsed_keys) = (keys, recovered.lapsed_keys);
         persistence.is_loading.store(false, Release);
         on_ready();
-        _ = sender.send(());
     });
-    Ok(adopted.recv()?)
+    Ok(())
 }
 
 /// A log wins even over a snapshot that was saved after it was turned off. The next save must not destroy that.
@@ -172,9 +171,11 @@ pub fn reload(server: &Server, db: &mut Keyspace, source: Reload) -> Result {
             Origin::Snapshot
         };
         let (shards, _) = load(server, &data, &origin)?;
-        db.databases().for_each(|index| db.flush(index, Freeing::InBackground));
         adopt(server, db, shards);
-        if source == Reload::OldSnapshot && server.rules().settings.reports_effects {
+        if source == Reload::OldSnapshot {
+            replication::forget_history(server);
+        }
+        if source == Reload::OldSnapshot && server.rules().is_logging {
             rewrite_now(server, db, &mut guard)?;
         }
         Ok(())
@@ -189,6 +190,12 @@ fn load(server: &Server, folder: &DataFolder, origin: &Origin) -> Attempt<(Shard
     load_apart(&rules, &server.scripts, &server.hasher, progress, folder, origin)
 }
 
+pub fn empty_shards(rules: &Rules, hasher: &TableHasher) -> Shards {
+    let new_shard =
+        |_| Some(Box::new(Shard::new(rules.config.databases, hasher, fastrand::u64(..))));
+    (0..rules.config.shards).map(new_shard).collect()
+}
+
 /// Loads new shards, and replaces the libraries of functions.
 pub fn load_apart(
     rules: &Rules,
@@ -198,9 +205,7 @@ pub fn load_apart(
     folder: &DataFolder,
     origin: &Origin,
 ) -> Attempt<(Shards, Recovered)> {
-    let new_shard =
-        |_| Some(Box::new(Shard::new(rules.config.databases, hasher, fastrand::u64(..))));
-    let mut shards: Shards = (0..rules.config.shards).map(new_shard).collect();
+    let mut shards = empty_shards(rules, hasher);
     let (settings, accepts_torn_tail) = (rules.settings.clone(), rules.config.aof_load_truncated);
     let recovery = Recovery { folder, settings, now: now(), accepts_torn_tail, progress };
     let recovered = reporting(progress, || recovery.run(origin, &mut shards))?;
@@ -224,9 +229,7 @@ fn reporting<T>(progress: &Progress, work: impl FnOnce() -> T) -> T {
 }
 
 fn adopt(server: &Server, db: &mut Keyspace, loaded: Shards) {
-    db.shards_mut()
-        .zip(loaded.into_iter().flatten())
-        .for_each(|(shard, loaded)| shard.adopt_keys(*loaded));
+    db.adopt_keys(loaded.into_iter().flatten());
     crate::memory::reconsider(server, db, &server.rules().config);
     server.persistence.schedule().saved_changes = db.shards().map(Shard::changes).sum();
 }

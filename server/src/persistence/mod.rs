@@ -3,12 +3,13 @@
 //! A thread of its own, the keeper, loads the data and then does one background job at a time. It reaches the
 //! shards only through the workers. `SAVE` and shutdown work in the foreground instead, with every shard.
 //!
-//! Invariant: effects are reported exactly while the log has files to take them. Both change in one exclusive
+//! Invariant: effects go to the log exactly while the log has files to take them. Both change in one exclusive
 //! step, which is also the cut of the snapshot that those files follow.
 
 mod background;
 mod foreground;
 mod loading;
+mod replacing;
 mod schedule;
 mod slices;
 
@@ -16,13 +17,17 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-pub use background::{request_rewrite, request_save};
+pub use background::{Attempt, look_for_work, request_rewrite, request_save};
 pub use foreground::{
     Farewell, after_exclusive, after_flush_of_all, save, shut_down, shut_down_at_once,
 };
-pub use loading::{Claims, Reload, Shards, await_first_load, load_apart, reload, start_keeper};
+pub use loading::{
+    Claims, Reload, Shards, await_first_load, empty_shards, load_apart, reload, start_keeper,
+};
+pub use replacing::{begin_replacing, end_replacing, replace};
 pub use schedule::JobKind;
 use schedule::{Outcome, Schedule};
+pub use slices::{Cut, Job};
 use tutti_core::CommandError;
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::rdb::Reader;
@@ -79,6 +84,11 @@ impl Persistence {
         lock(&self.schedule)
     }
 
+    /// The last record that a power failure would leave, if there is a log that a start could load.
+    pub fn synced_record(&self) -> Option<u64> {
+        self.schedule().log_has_base.then(|| self.log.synced())
+    }
+
     /// The error for writes, while they cannot be kept as the configuration promises.
     #[inline]
     pub fn write_refusal(&self, config: &Config, is_logging: bool) -> Option<String> {
@@ -95,7 +105,7 @@ impl Persistence {
 
 /// Refuses a `CONFIG SET` that would change what is being loaded, or leave a running log in the old folder.
 pub fn admit_config(server: &Server, old: &Config, new: &Config) -> tutti_core::Result {
-    if old.dir != new.dir && new.appendonly && server.rules().settings.reports_effects {
+    if old.dir != new.dir && new.appendonly && server.rules().is_logging {
         let reason = "the log is in the present one; turn appendonly off first";
         return Err(CommandError::formatted(SetError::refused("dir", reason)));
     }
@@ -126,8 +136,9 @@ pub fn folder_of(config: &Config) -> DataFolder {
 }
 
 /// What a snapshot that is cut now holds besides its keys.
-fn outline(server: &Server, db: &Keyspace) -> Outline {
-    outline_of(&server.rules(), &server.scripts, db)
+pub fn outline(server: &Server, db: &Keyspace) -> Outline {
+    let checkpoint = server.replication.with_source(|source| source.checkpoint());
+    Outline { checkpoint, ..outline_of(&server.rules(), &server.scripts, db) }
 }
 
 pub fn outline_of(rules: &Rules, scripts: &Catalog, db: &Keyspace) -> Outline {
@@ -138,6 +149,7 @@ pub fn outline_of(rules: &Rules, scripts: &Catalog, db: &Keyspace) -> Outline {
         now: db.now(),
         libraries: scripts.libraries().iter().map(|it| it.source.to_vec()).collect(),
         key_counts: db.shards().map(count_keys).collect(),
+        checkpoint: None,
         has_checksum: rules.config.rdbchecksum,
         has_usage: rules.config.maxmemory_policy.goes_by_usage(),
         reader: Reader::Exact,

@@ -17,6 +17,8 @@ const MAX_URGENT_DOUBLINGS: u32 = 3;
 pub enum JobKind {
     Save,
     Rewrite,
+    /// A snapshot for replicas.
+    Sync,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +46,8 @@ pub struct Readings {
     pub changes: u64,
     pub is_logging: bool,
     pub log_needs_base: bool,
+    pub is_loading: bool,
+    pub do_replicas_wait: bool,
     /// All that the log has ever written.
     pub logged_bytes: u64,
 }
@@ -55,6 +59,8 @@ pub struct Schedule {
     pub is_suspended: bool,
     pub save: History,
     pub rewrite: History,
+    sync: History,
+    pub loading_since: Millis,
     pub saved_at: Millis,
     /// The shards' count of changes at the cut of the last snapshot.
     pub saved_changes: u64,
@@ -71,7 +77,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(now: Millis) -> Self {
-        Self { saved_at: now, ..Self::default() }
+        Self { loading_since: now, saved_at: now, ..Self::default() }
     }
 
     pub fn is_running(&self, kind: JobKind) -> bool {
@@ -82,6 +88,7 @@ impl Schedule {
         match kind {
             JobKind::Save => &mut self.save,
             JobKind::Rewrite => &mut self.rewrite,
+            JobKind::Sync => &mut self.sync,
         }
     }
 
@@ -97,7 +104,7 @@ impl Schedule {
     }
 
     pub fn due(&self, config: &Config, readings: Readings) -> Option<JobKind> {
-        let Readings { now, changes, is_logging, log_needs_base, logged_bytes } = readings;
+        let Readings { now, changes, is_logging, log_needs_base, logged_bytes, .. } = readings;
         let has_rested = |history: &History, doublings: u32| {
             let pause = RETRY_AFTER << history.failures_in_a_row.saturating_sub(1).min(doublings);
             history.failures_in_a_row == 0 || now.abs_diff(history.ended_at) >= pause as u64
@@ -114,11 +121,12 @@ impl Schedule {
         };
         let wants_save = config.save.iter().any(is_met) && has_rested(&self.save, 0);
         let doublings = if log_needs_base { MAX_URGENT_DOUBLINGS } else { MAX_DOUBLINGS };
-        // Saves go before growth, which under heavy writes is due all the time.
+        // Saves and syncs go before growth, which under heavy writes is due all the time.
         match () {
-            () if self.running.is_some() || self.is_suspended => None,
+            () if self.running.is_some() || self.is_suspended || readings.is_loading => None,
             () if self.rewrite.is_requested => Some(JobKind::Rewrite),
             () if self.save.is_requested || wants_save => Some(JobKind::Save),
+            () if readings.do_replicas_wait => Some(JobKind::Sync),
             () => {
                 (wants_rewrite && has_rested(&self.rewrite, doublings)).then_some(JobKind::Rewrite)
             }

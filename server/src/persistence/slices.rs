@@ -30,7 +30,7 @@ pub struct Job {
     is_over: AtomicBool,
 }
 
-pub(super) struct Cut {
+pub struct Cut {
     pub outline: Outline,
     pub changes: u64,
 }
@@ -59,7 +59,7 @@ impl Job {
     }
 
     /// Has a worker run an exclusive step, unless the job is cancelled first.
-    pub(super) fn exclusively<T: Send + 'static>(
+    pub fn exclusively<T: Send + 'static>(
         self: &Arc<Self>,
         server: &Server,
         step: impl FnOnce(&mut Keyspace) -> T + Send + 'static,
@@ -73,7 +73,7 @@ impl Job {
         self.wait_for(&result)
     }
 
-    pub(super) fn sources(self: &Arc<Self>, server: &'static Server) -> Vec<Slices> {
+    pub fn sources(self: &Arc<Self>, server: &'static Server) -> Vec<Slices> {
         (0..server.workers.len()).map(|shard| Slices { server, job: self.clone(), shard }).collect()
     }
 
@@ -92,7 +92,7 @@ pub(super) fn cancelled() -> io::Error {
 }
 
 /// One shard's keys as they were at the cut.
-pub(super) struct Slices {
+pub struct Slices {
     server: &'static Server,
     job: Arc<Job>,
     shard: usize,

@@ -112,6 +112,14 @@ fn relisten<'a>(
     })
 }
 
+/// From the kernel, for what must differ between any two processes.
+pub fn random_seed() -> u64 {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .expect("Linux has random bytes");
+    u64::from_ne_bytes(bytes)
+}
+
 /// Cleans up when the start fails after [`prepare`]. In the background, only the log can still tell why.
 pub fn give_up(config: &Config, error: &dyn fmt::Display) {
     if config.logfile.is_some() {

@@ -3,6 +3,7 @@
 //! Invariant: settings are never changed, only replaced, so a connection keeps those that it began with.
 
 mod ciphers;
+mod client;
 mod sessions;
 
 use std::fmt::Display;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use client::load_client;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -41,14 +43,8 @@ pub fn load(config: &Config) -> Result<Option<Arc<ServerConfig>>, TlsError> {
     if config.tls_port == 0 {
         return Ok(None);
     }
-    let cipher_suites = [
-        ciphers::of_tls13(&config.tls_ciphersuites).map_err(blame("tls-ciphersuites"))?,
-        ciphers::of_tls12(&config.tls_ciphers).map_err(blame("tls-ciphers"))?,
-    ];
+    let provider = provider(config)?;
     let versions = ciphers::versions(&config.tls_protocols).map_err(blame("tls-protocols"))?;
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is quick to build")]
-    let provider = ring::default_provider();
-    let provider = Arc::new(CryptoProvider { cipher_suites: cipher_suites.concat(), ..provider });
     let chain =
         required(&config.tls_cert_file).and_then(certificates).map_err(blame("tls-cert-file"))?;
     let key =
@@ -80,10 +76,17 @@ pub fn common_name(certificate: &[u8]) -> Option<Vec<u8>> {
         .then(|| name.value.value().to_vec())
 }
 
-fn verifier(
-    config: &Config,
-    provider: Arc<CryptoProvider>,
-) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
+fn provider(config: &Config) -> Result<Arc<CryptoProvider>, TlsError> {
+    let cipher_suites = [
+        ciphers::of_tls13(&config.tls_ciphersuites).map_err(blame("tls-ciphersuites"))?,
+        ciphers::of_tls12(&config.tls_ciphers).map_err(blame("tls-ciphers"))?,
+    ];
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is quick to build")]
+    let provider = ring::default_provider();
+    Ok(Arc::new(CryptoProvider { cipher_suites: cipher_suites.concat(), ..provider }))
+}
+
+fn authorities(config: &Config) -> Result<RootCertStore, TlsError> {
     let mut roots = RootCertStore::empty();
     if let Some(file) = &config.tls_ca_cert_file {
         trust(file, &mut roots).map_err(blame("tls-ca-cert-file"))?;
@@ -91,6 +94,14 @@ fn verifier(
     if let Some(folder) = &config.tls_ca_cert_dir {
         trust_folder(folder, &mut roots).map_err(blame("tls-ca-cert-dir"))?;
     }
+    Ok(roots)
+}
+
+fn verifier(
+    config: &Config,
+    provider: Arc<CryptoProvider>,
+) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
+    let roots = authorities(config)?;
     let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider);
     let verifier = match config.tls_auth_clients {
         ClientCertificates::No => return Ok(WebPkiClientVerifier::no_client_auth()),
@@ -125,7 +136,7 @@ fn trust_folder(folder: &Path, roots: &mut RootCertStore) -> Result<(), String> 
 }
 
 fn required(path: &Option<PathBuf>) -> Result<&Path, String> {
-    Ok(path.as_deref().ok_or("tls-port needs it")?)
+    Ok(path.as_deref().ok_or("TLS needs it")?)
 }
 
 fn about<Problem: Display>(path: &Path) -> impl Fn(Problem) -> String {

@@ -7,9 +7,11 @@ use tutti_core::Millis;
 use tutti_core::keyspace::Waiter;
 use tutti_core::resp::{Inbox, OwnedRequest, Protocol};
 
+use super::connections::{Peer, Side};
 use super::outbox::Outbox;
 use crate::client::{Client, ClientId};
 use crate::config::OutputLimit;
+use crate::replication::waits::Wait;
 
 /// Why a connection's next command is, or is not, routed.
 pub enum State {
@@ -17,6 +19,7 @@ pub enum State {
     /// Its last command may block, and has not retired.
     MayBlock,
     Blocked(Arc<Waiter>),
+    Waiting(Box<Wait>),
     /// The request that it holds over waits for an exclusive step.
     Exclusive,
     /// It waits for a slow script to end or become busy, for a pause to end, or for the log to catch up.
@@ -33,6 +36,10 @@ pub struct Connection {
     /// A request that was read already, and goes before those in the inbox.
     pub held_over: Option<OwnedRequest>,
     pub outbox: Outbox,
+    /// What its last command waits for, once the shares in flight have retired.
+    pub next_wait: Option<Box<Wait>>,
+    /// Set if it is a replica's or the master's.
+    pub peer: Option<Box<Peer>>,
     /// Its shares in batches that have not retired, oldest first. One of nothing but plain reads has their number.
     pub shares: VecDeque<Option<u64>>,
     /// The shares before those, which were answered with `BUSY`. Their own replies are dropped.
@@ -80,6 +87,8 @@ impl Connection {
             inbox: Inbox::default(),
             held_over: None,
             outbox: Outbox::default(),
+            next_wait: None,
+            peer: None,
             shares: VecDeque::new(),
             refused_shares: 0,
             is_muted: false,
@@ -112,7 +121,7 @@ impl Connection {
         let reads_no_more = match self.state {
             State::Finished => true,
             State::Open => self.peer_has_ended && !self.has_input,
-            State::Blocked(_) => self.peer_has_ended,
+            State::Blocked(_) | State::Waiting(_) => self.peer_has_ended,
             State::MayBlock | State::Exclusive | State::Held => false,
         };
         self.is_broken
@@ -130,9 +139,23 @@ impl Connection {
 
     /// The input that counts against its limit. What it sent ahead is bounded by pausing, unless it is blocked.
     pub fn query_bytes(&self) -> usize {
-        let sent_ahead =
-            if matches!(self.state, State::Blocked(_)) { 0 } else { self.inbox.unread() };
+        let sent_ahead = if self.is_parked() { 0 } else { self.inbox.unread() };
         self.inbox.buffered() - sent_ahead
+    }
+
+    /// Whether it waits for something that may take any time.
+    pub fn is_parked(&self) -> bool {
+        matches!(self.state, State::Blocked(_) | State::Waiting(_))
+    }
+
+    /// With what the backlog holds for a replica.
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        let owed = match self.peer.as_deref() {
+            Some(Peer { side: Side::Replica(replica), .. }) => replica.owed_bytes,
+            _ => 0,
+        };
+        self.outbox.unsent_bytes() + owed
     }
 
     pub fn disconnect(&mut self, limit: &str) {
@@ -141,7 +164,8 @@ impl Connection {
     }
 
     pub fn exceeds(&mut self, limit: &OutputLimit, now: Millis) -> bool {
-        let reaches = |bytes| bytes > 0 && self.outbox.unsent_bytes() >= bytes;
+        let unsent_bytes = self.unsent_bytes();
+        let reaches = |bytes| bytes > 0 && unsent_bytes >= bytes;
         if !reaches(limit.soft_bytes) {
             self.over_soft_limit_since = None;
         } else if (now - *self.over_soft_limit_since.get_or_insert(now)) / 1000

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tutti_core::Millis;
-use tutti_core::keyspace::Watch;
+use tutti_core::keyspace::{Author, Watch};
 
 use super::audience::Audience;
 use super::connection::State;
 use super::connections::{Connections, Delivery};
 use super::invalidations;
-use crate::admission::Admission;
-use crate::batch::{Batch, Recipient, Replies};
+use crate::admission::{Admission, Hold};
+use crate::batch::{Batch, Gate, Recipient, Replies};
 use crate::driver::Driver;
 use crate::engine::{Exclusive, Mail, Permit};
 use crate::insight::latency::Event;
@@ -24,7 +24,7 @@ use crate::router::Router;
 use crate::rules::Rules;
 use crate::server::{Chore, Message, Server, now};
 use crate::slow_scripts::Pace;
-use crate::{insight, ties};
+use crate::{insight, replication, ties};
 
 /// How often housekeeping runs.
 pub const TICK: Millis = 100;
@@ -118,6 +118,7 @@ impl Front {
     pub fn poll(&mut self, may_wait: bool) {
         let timeout = if may_wait { self.patience() } else { Duration::ZERO };
         self.driver.poll(timeout, &mut self.connections);
+        self.server.watchers.withdraw(self.number);
         self.connections.now = now();
         self.connections.follow_log();
         self.collect_mail();
@@ -131,7 +132,8 @@ impl Front {
 
     pub fn flush(&mut self) {
         self.connections.follow_log();
-        self.connections.flush(&mut *self.driver, &self.rules.config);
+        self.refresh_rules();
+        self.connections.flush(&mut *self.driver, &self.rules);
     }
 
     /// Asks for a permit if there is something to post.
@@ -147,6 +149,9 @@ impl Front {
     /// Routes what there is into a batch, which the caller must post.
     pub fn fill(&mut self) -> Option<Box<Batch>> {
         let (mut batch, pace) = (self.new_batch(), self.server.slow_scripts.pace());
+        if let Some(&first) = self.connections.ready.front() {
+            self.admit_for(first, &mut batch);
+        }
         self.place_housekeeping(&mut batch);
         if pace != Pace::Busy {
             self.take_shares(&mut batch, pace);
@@ -179,6 +184,14 @@ impl Front {
         batch
     }
 
+    /// Makes a new batch the master's, if the connection that comes first in it is.
+    pub fn admit_for(&mut self, recipient: Recipient, batch: &mut Batch) {
+        if self.connections.touch(recipient).is_some_and(|it| it.upstream().is_some()) {
+            batch.admission =
+                std::mem::take(&mut batch.admission).for_master(self.server, &self.rules);
+        }
+    }
+
     /// Hands out the replies of a batch that was never posted, and keeps it for another turn.
     pub fn finish(&mut self, batch: Box<Batch>) {
         self.hand_out(batch, false);
@@ -188,10 +201,13 @@ impl Front {
         if batch.gate.is_own {
             self.server.persistence.log.submit(self.number);
         }
+        if batch.gate.offset.is_some() {
+            self.server.watchers.wake();
+        }
         let requests = std::mem::take(&mut batch.requests);
         batch.settle(&requests);
         batch.requests = requests;
-        self.connections.await_record(batch.gate.record);
+        self.connections.await_gate(batch.gate);
         // A write that changed nothing counts too, as it may owe that to one that is not kept.
         let has_writes = batch.rules.settings.reports_effects
             && batch.admission.restraints.write_refusal.is_none();
@@ -291,14 +307,14 @@ impl Front {
         (self.last_tick, self.ticks) = (self.connections.now, self.ticks + 1);
         self.refresh_rules();
         self.release_held();
-        if self.number == 0 {
-            memory::observe(self.server, &self.rules.config, self.connections.now);
-        }
+        self.connections.must_review_waits = true;
         if self.sweep == Sweeping::Resting {
             self.sweep = Sweeping::Due;
         }
         if self.number == 0 {
+            memory::observe(self.server, &self.rules.config, self.connections.now);
             insight::tick(self.server, self.connections.now);
+            replication::tick(self.server, &self.rules, self.connections.now);
         }
         if self.ticks % (1000 / TICK) == 0 {
             self.drop_spares();
@@ -348,7 +364,7 @@ impl Front {
         if self.sweep == Sweeping::Due {
             self.sweep = Sweeping::Resting;
             if self.rules.expires_actively
-                && !batch.admission.restraints.keeps_lapsed
+                && self.rules.hold_at(self.connections.now) == Hold::Nothing
                 && !self.server.persistence.log.is_congested()
             {
                 self.sweep = Sweeping::InFlight;
@@ -391,6 +407,7 @@ impl Front {
         let hard_bytes = self.rules.config.client_output_buffer_limit.normal.hard_bytes;
         let limits = [hard_bytes, memory::clients::limit(&self.rules.config)];
         let max_reply_bytes = limits.into_iter().filter(|&bytes| bytes > 0).min().unwrap_or(0);
+        let is_masters_batch = batch.admission.restraints.author == Author::Master;
         let housekeeping = batch.steps();
         let mut requests = std::mem::take(&mut batch.requests);
         for _ in 0..self.connections.ready.len() {
@@ -400,12 +417,18 @@ impl Front {
             }
             let recipient = self.connections.ready.pop_front().expect("they were counted");
             let Some(connection) = self.connections.touch(recipient) else { continue };
+            let is_master = connection.upstream().is_some();
+            // Nothing lapses in the master's batch, so it shares that with no client.
+            if is_master != is_masters_batch && pace != Pace::Busy {
+                self.connections.ready.push_front(recipient);
+                break;
+            }
             connection.is_queued = false;
             if !connection.can_route() {
                 continue;
             }
-            if pace == Pace::Busy && !connection.shares.is_empty() {
-                // `BUSY` would overtake the replies that it is still owed.
+            if pace == Pace::Busy && (is_master || !connection.shares.is_empty()) {
+                // `BUSY` would overtake the replies that it is still owed, or drop the master's write.
                 connection.state = State::Held;
             } else {
                 let client = connection.client.clone();
@@ -414,6 +437,7 @@ impl Front {
                 batch.begin(recipient);
                 // Other limits apply to a subscriber, and `CLIENT NO-EVICT` lifts one of the two.
                 let is_capped = !connection.is_subscriber
+                    && !is_master
                     && (!session.is_spared || max_reply_bytes == hard_bytes);
                 batch.cap_replies(is_capped.then_some(recipient), max_reply_bytes);
                 connection.take_share(&mut Router {
@@ -432,7 +456,7 @@ impl Front {
                         .shares
                         .push_back((!has_effects).then_some(session.commands - before));
                 }
-                connection.chargeable_bytes = (!session.is_spared).then(|| session.held_bytes());
+                connection.chargeable_bytes = session.is_evictable().then(|| session.held_bytes());
                 drop(session);
                 batch.note_caller(client);
             }
@@ -450,11 +474,22 @@ impl Front {
 
     fn deliver(&mut self, message: Message) {
         let connections = &mut self.connections;
-        connections.await_record(self.server.persistence.log.last());
+        let (record, offset) =
+            (self.server.persistence.log.last(), self.server.replication.news().offset);
+        connections.await_gate(Gate { record, is_own: true, offset: Some(offset) });
         match message {
             Message::Chore(chore) => self.chores.push(chore),
             Message::Exclusive(step) => self.request_exclusive(Occasion::Step(step)),
-            Message::Adopt(client) => connections.adopt(client, &mut *self.driver),
+            Message::Adopt(client) => connections.adopt_client(client, &mut *self.driver),
+            Message::Replica(id, transfer) => connections.adopt_replica(id, transfer),
+            Message::Master(master) => connections.adopt_master(*master, &mut *self.driver),
+            Message::EndWait(id, error) => connections.end_wait(id, error),
+            Message::Dismiss(id, reply) => {
+                if let Some(recipient) = connections.find(id) {
+                    connections.resume_with(recipient, &reply);
+                    connections.set_state(recipient, State::Finished);
+                }
+            }
             Message::Served(id, reply) => {
                 if let Some(recipient) = connections.find(id) {
                     connections.note_write(recipient);

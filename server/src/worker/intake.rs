@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::CommandError;
+use tutti_core::keyspace::DbIndex;
 use tutti_core::resp::{Limits, OwnedRequest, Request};
 
 use super::connection::{Connection, State};
@@ -11,18 +12,85 @@ use crate::router::Router;
 
 /// How much of one connection's input a turn takes.
 const SHARE_BYTES: usize = 16 * 1024;
+/// The master's has a batch to itself, and must fill the lanes of all shards.
+const MASTER_SHARE_BYTES_PER_SHARD: usize = 64 * 1024;
+
+/// A place in the master's stream that lies inside no command and no transaction.
+#[derive(Clone, Copy)]
+struct Whole {
+    /// How many bytes have arrived beyond it.
+    unread: usize,
+    db: DbIndex,
+}
+
+impl Whole {
+    #[inline(always)]
+    fn after(flow: Flow, unread: usize, Router { session, .. }: &Router) -> Option<Self> {
+        let is_taken =
+            !matches!(flow, Flow::Exclusive | Flow::Held | Flow::Overflow) && !session.is_quitting;
+        (is_taken && !session.transaction.is_open).then_some(Self { unread, db: session.db })
+    }
+}
 
 impl Connection {
     /// Routes requests until the share is spent or the connection has to wait.
     pub fn take_share(&mut self, router: &mut Router) {
+        if self.upstream().is_none() {
+            let max_bulk_bytes = router.batch.rules.settings.proto_max_bulk_len;
+            return self.take_requests(
+                router,
+                SHARE_BYTES,
+                Limits { max_bulk_bytes },
+                |_, _, flow| flow,
+            );
+        }
+        router.batch.mute();
+        let (bytes, mut whole) = (MASTER_SHARE_BYTES_PER_SHARD * router.server.workers.len(), None);
+        self.take_requests(
+            router,
+            bytes,
+            Limits { max_bulk_bytes: usize::MAX },
+            |unread, router, flow| {
+                whole = Whole::after(flow, unread, router).or(whole);
+                if router.session.is_quitting { Flow::Quit } else { flow }
+            },
+        );
+        self.forward(whole, router);
+    }
+
+    /// Follows a request that an exclusive step routed.
+    pub fn conclude_alone(&mut self, flow: Flow, request: Request, router: &mut Router) {
+        self.follow(flow, request, router);
+        self.note_session(router);
+        self.has_input = self.inbox.unread() > 0 || self.held_over.is_some();
+        self.forward(Whole::after(flow, self.inbox.unread(), router), router);
+    }
+
+    /// Gives the batch the bytes of the master's commands in it. Those of an open transaction wait for its `EXEC`.
+    fn forward(&mut self, whole: Option<Whole>, router: &mut Router) {
+        let Some((upstream, Whole { unread, db })) = self.upstream().zip(whole) else { return };
+        router.batch.forward(upstream.take_all_but(unread), db.index() as u32);
+        if std::mem::take(&mut router.session.owes_acknowledgement) {
+            upstream.await_routed();
+        }
+    }
+
+    /// `after_each` is told how much is unread, and has the last word on the flow.
+    #[inline(always)]
+    fn take_requests(
+        &mut self,
+        router: &mut Router,
+        max_bytes: usize,
+        limits: Limits,
+        mut after_each: impl FnMut(usize, &Router, Flow) -> Flow,
+    ) {
         if router.session.is_quitting {
             // An exclusive step disconnected it, and the word of that is on its way.
             self.state = State::Finished;
             return;
         }
         router.session.login.refresh(&router.server.acl);
-        let limits = Limits { max_bulk_bytes: router.batch.rules.settings.proto_max_bulk_len };
-        let mut share = self.inbox.share(router.requests, SHARE_BYTES);
+        let mut share = self.inbox.share(router.requests, max_bytes);
         if router.session.login.is_anonymous() {
             share.make_anonymous();
         }
@@ -48,6 +116,7 @@ impl Connection {
                 },
             };
             let flow = router.take(request, &mut last);
+            let flow = after_each(self.inbox.unread(), router, flow);
             if flow != Flow::Go {
                 self.follow(flow, request, router);
                 break self.inbox.unread() > 0 || self.held_over.is_some();
@@ -57,7 +126,8 @@ impl Connection {
     }
 
     /// Does what routing a request asks of the connection.
-    pub fn follow(&mut self, flow: Flow, request: Request, router: &Router) {
+    fn follow(&mut self, flow: Flow, request: Request, router: &mut Router) {
+        self.next_wait = router.session.wait.take();
         self.is_muted = flow == Flow::MayBlockMuted;
         self.state = match flow {
             Flow::Go | Flow::EndOfShare => State::Open,
@@ -77,7 +147,7 @@ impl Connection {
         self.client.is_held.store(flow == Flow::Held, Relaxed);
     }
 
-    pub fn note_session(&mut self, router: &mut Router) {
+    fn note_session(&mut self, router: &mut Router) {
         (router.session.last_command_at, self.last_active) = (router.now, router.now);
         self.is_subscriber = router.session.subscriptions.any() | router.session.is_monitor;
         self.is_anonymous = router.session.login.is_anonymous();

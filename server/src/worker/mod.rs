@@ -19,17 +19,19 @@ pub use front::TICK;
 use front::{Duty, Front, Occasion};
 use tutti_core::Millis;
 use tutti_core::keyspace::{Keyspace, Lent};
+use tutti_core::resp::Requests;
 use tutti_core::slot::Slot;
 
-use crate::batch::Recipient;
+use crate::batch::{Batch, Recipient};
+use crate::client::Kind;
 use crate::driver::Driver;
 use crate::engine::{Batch as _, Permit, Ticket};
 use crate::memory::allocator;
-use crate::persistence;
 use crate::router::Router;
 use crate::rules::Rules;
 use crate::server::{Chore, Server};
 use crate::slow_scripts::Pace;
+use crate::{persistence, replication};
 
 thread_local! {
     static FRONT: Cell<Option<&'static RefCell<Front>>> = const { Cell::new(None) };
@@ -117,13 +119,18 @@ impl Worker {
         connection.shares.push_back(None);
         let (client, held_over) = (connection.client.clone(), connection.held_over.take());
         let mut batch = front.new_batch();
+        front.admit_for(recipient, &mut batch);
         drop(front);
 
-        let (server, session) = (self.server, &mut *client.session());
+        let (server, mut locked) = (self.server, client.session());
+        let session = &mut *locked;
         let mut requests = std::mem::take(&mut batch.requests);
         let request = requests.push(&held_over.expect("it waits with its request").args());
         let resolved = server.registry.resolve(&requests.args(request));
-        batch.begin_alone(recipient);
+        batch.begin_alone(Some(recipient));
+        if session.kind == Kind::Master {
+            batch.mute();
+        }
         batch.note_caller(client.clone());
         let (client, pace) = (&client, Pace::Normal);
         let mut router = Router {
@@ -138,31 +145,42 @@ impl Worker {
         };
         let flow = router.take_uncommon(request, resolved);
         if let Some(connection) = self.front().connections.touch(recipient) {
-            connection.follow(flow, request, &router);
-            connection.note_session(&mut router);
-            connection.has_input = connection.inbox.unread() > 0 || connection.held_over.is_some();
+            connection.conclude_alone(flow, request, &mut router);
         }
         // Or its next share would be taken for a write, and could not be refused with `BUSY`.
         session.has_effects = false;
+        drop(locked);
+        self.retire_alone(batch, requests, shards, now);
+        self.front().after_routing(recipient);
+    }
+
+    fn run_step(&self, step: Chore, shards: &mut Lent, now: Millis) {
+        self.front().collect_mail();
+        let (mut batch, mut step) = (self.front().new_batch(), Some(step));
+        let requests = std::mem::take(&mut batch.requests);
+        batch.begin_alone(None);
+        batch
+            .run_alone(&requests, shards, now, &mut |db, _| step.take().expect("it runs once")(db));
+        self.retire_alone(batch, requests, shards, now);
+    }
+
+    fn retire_alone(
+        &self,
+        mut batch: Box<Batch>,
+        requests: Requests,
+        shards: &mut Lent,
+        now: Millis,
+    ) {
+        let server = self.server;
         batch.end_alone(&requests, shards, now);
         batch.requests = requests;
         let messages = batch.take_messages();
         batch.retire();
         messages.into_iter().for_each(|(worker, message)| server.engine.send(worker, message));
-        persistence::after_exclusive(
-            server,
-            &mut Keyspace::new(shards, &batch.rules.settings, now),
-        );
-        let mut front = self.front();
-        front.finish(batch);
-        front.after_routing(recipient);
-    }
-
-    fn run_step(&self, step: Chore, shards: &mut Lent, now: Millis) {
-        let rules = self.server.rules();
-        let mut db = Keyspace::new(shards, &rules.settings, now);
-        step(&mut db);
-        db.shards_mut().for_each(|shard| self.server.reclaimer.take_from(shard));
+        let db = &mut Keyspace::new(shards, &batch.rules.settings, now);
+        persistence::after_exclusive(server, db);
+        replication::after_exclusive(server, db);
+        self.front().finish(batch);
     }
 
     fn untie_stale_slots(&self, shards: &mut Lent, now: Millis) {

@@ -32,7 +32,9 @@ impl Server {
             "sweep" => _ = db.sweep(0),
             _ => _ = run(&self.registry, &mut db, line),
         }
-        let text = text_of(Effects::stitch(&[&db.notices().effects], &[]).to_vec());
+        let stitched =
+            Effects::stitch(&[&db.notices().effects], &[], crate::keyspace::Audience::Log);
+        let text = text_of(stitched.map(|it| it.bytes.to_vec()).unwrap_or_default());
         let commands = text.split("* ").map(|command| command.trim_end().to_owned());
         commands.filter(|command| !["", "MULTI", "EXEC"].contains(&command.as_str())).collect()
     }

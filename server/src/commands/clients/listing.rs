@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tutti_core::Millis;
 use tutti_core::keyspace::Touch;
 
-use crate::client::{Client, Session, Traffic};
+use crate::client::{Client, Kind, Session, Traffic};
 use crate::commands::subscriptions::SCOPES;
 use crate::commands::{Call, tracking};
 
@@ -51,7 +51,7 @@ pub fn describe(client: &Client, session: &Session, idle_since: Millis, now: Mil
          lib-ver={library_version} io-thread={worker} tot-net-in={bytes_in} \
          tot-net-out={bytes_out} tot-cmds={commands} read-events={reads} \
          avg-pipeline-len-sum={commands} avg-pipeline-len-cnt={reads}",
-        user = String::from_utf8_lossy(session.login.user().name()),
+        user = String::from_utf8_lossy(user_name(session)),
         address = client.address(),
         local_address = client.local_address(),
         fd = socket.as_raw_fd(),
@@ -73,6 +73,11 @@ pub fn describe(client: &Client, session: &Session, idle_since: Millis, now: Mil
     )
 }
 
+/// The master acts as none of this server's users.
+pub fn user_name(session: &Session) -> &[u8] {
+    if session.kind == Kind::Master { b"(superuser)" } else { session.login.user().name() }
+}
+
 fn is_in_transaction(session: &Session) -> bool {
     session.transaction.is_open || session.is_executing
 }
@@ -80,9 +85,11 @@ fn is_in_transaction(session: &Session) -> bool {
 fn flags(client: &Client, session: &Session) -> String {
     let letters = [
         (session.is_monitor, 'O'),
+        (session.kind == Kind::Replica, 'S'),
+        (session.kind == Kind::Master, 'M'),
         (session.subscriptions.any(), 'P'),
         (is_in_transaction(session), 'x'),
-        (client.is_blocked.load(Relaxed) || client.is_held.load(Relaxed), 'b'),
+        (client.is_kept_waiting(), 'b'),
         (session.tracking.is_some(), 't'),
         (tracking::has_broken_redirect(client, session), 'R'),
         (session.tracking.as_ref().is_some_and(|tracking| tracking.is_broadcast()), 'B'),

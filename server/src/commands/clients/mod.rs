@@ -6,6 +6,7 @@ pub mod pause;
 
 pub use listing::describe;
 pub use others::disconnect;
+pub use pause::deadline_after;
 use tutti_core::command::Flag;
 use tutti_core::keyspace::Touch;
 

@@ -1,12 +1,12 @@
 //! The subcommands of `CLIENT` that reach other connections. They are exclusive, so nobody routes
 //! meanwhile and every session but the caller's can be locked.
 
-use std::net::Shutdown;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::listing::{self, age_seconds};
 use super::switch;
-use crate::client::{Client, ClientId, client_of};
+use crate::client::{Client, ClientId, Kind, client_of};
 use crate::commands::prelude::*;
 use crate::server::Message;
 
@@ -66,10 +66,7 @@ pub fn disconnect(call: &mut Call, db: &mut Keyspace, victim: &Client) {
     let mut session = victim.session();
     session.is_quitting = true;
     session.subscriptions.write_off(db);
-    call.server.clients.remove(&victim.id);
-    // This fails if the peer reset the connection, which ends it just as well.
-    let _ = victim.socket.shutdown(Shutdown::Both);
-    call.server.engine.send(victim.worker, Message::Close(victim.id));
+    call.server.hang_up(victim);
 }
 
 pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
@@ -81,6 +78,13 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
         _ => return Err(CommandError::misused_subcommand("CLIENT", args.bytes(1))),
     };
     let id = args.int(2)?;
+    if let Some(client) = find(call, id).filter(|client| client.is_waiting.load(Relaxed)) {
+        call.server
+            .engine
+            .send(client.worker, Message::EndWait(client.id, is_error.then_some(UNBLOCKED)));
+        reply.flag(true);
+        return Ok(());
+    }
     let waiter = db.waiters().find(|waiter| client_of(waiter).id as i64 == id).cloned();
     reply.flag(waiter.is_some());
     if let Some(waiter) = waiter {
@@ -129,8 +133,12 @@ impl ClientType {
     }
 
     fn of(call: &Call, client: &Client) -> Self {
-        let is_subscriber = call.with_session(client, |session| session.subscriptions.any());
-        if is_subscriber { Self::PubSub } else { Self::Normal }
+        call.with_session(client, |session| match session.kind {
+            Kind::Master => Self::Master,
+            Kind::Replica => Self::Replica,
+            Kind::Client if session.subscriptions.any() => Self::PubSub,
+            Kind::Client => Self::Normal,
+        })
     }
 }
 
@@ -190,7 +198,7 @@ impl<'a> Filter<'a> {
                 && self.client_type.is_none_or(|wanted| wanted == ClientType::of(call, client))
                 && age_seconds(client, call.now) >= self.min_age_seconds
                 && self.user.is_none_or(|wanted| {
-                    call.with_session(client, |session| session.login.user().name() == wanted)
+                    call.with_session(client, |session| listing::user_name(session) == wanted)
                 })
                 && self.address.is_none_or(|wanted| wanted == client.address().as_bytes())
                 && self

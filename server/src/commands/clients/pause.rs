@@ -1,10 +1,11 @@
 //! `CLIENT PAUSE`. Commands wait unread, and the data stays as it is: nothing lapses or is evicted.
 
+use tutti_core::Millis;
+
 use super::{FOR_ADMINS, switch};
 use crate::admission::{Hold, Pause};
 use crate::commands::prelude::*;
 use crate::rules::Rules;
-use crate::server::Message;
 
 const NOT_A_TIMEOUT: CommandError =
     CommandError::Fixed("ERR timeout is not an integer or out of range");
@@ -33,14 +34,19 @@ fn pause(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
         3 | 4 => Hold::Everything,
         _ => return Err(CommandError::misused_subcommand("CLIENT", args.bytes(1))),
     };
-    let until = match args.int(2).or(Err(NOT_A_TIMEOUT))? {
-        ..0 => return Err(NEGATIVE),
-        millis => call.now.checked_add(millis).ok_or(TOO_LONG)?,
-    };
+    let until = deadline_after(call.now, args, 2)?;
     let earlier = call.rules.pause;
     set(call, Pause { hold: hold.max(earlier.hold_at(call.now)), until: until.max(earlier.until) });
     reply.ok();
     Ok(())
+}
+
+/// Reads a time-out in milliseconds.
+pub fn deadline_after(now: Millis, args: &Args, index: usize) -> Result<Millis> {
+    match args.int(index).or(Err(NOT_A_TIMEOUT))? {
+        ..0 => Err(NEGATIVE),
+        millis => now.checked_add(millis).ok_or(TOO_LONG),
+    }
 }
 
 fn unpause(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result {
@@ -51,6 +57,5 @@ fn unpause(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Re
 
 fn set(call: &Call, pause: Pause) {
     call.server.set_rules(Rules { pause, ..call.rules.clone() });
-    (0..call.server.workers.len())
-        .for_each(|worker| call.server.engine.send(worker, Message::PaceChanged));
+    call.server.release_held();
 }

@@ -13,24 +13,13 @@ use crate::client::{Traffic, client_of};
 use crate::insight::SlowCalls;
 use crate::process::CpuTime;
 
-/// The totals of what a server without replicas or forks never does.
-const NEVER_HAPPENS: &[&str] = &[
-    "total_net_repl_input_bytes",
-    "total_net_repl_output_bytes",
-    "sync_full",
-    "sync_partial_ok",
-    "sync_partial_err",
-    "latest_fork_usec",
-    "total_forks",
-];
-
 pub fn clients(view: &View, db: &Keyspace, report: &mut Report) {
     let clients = &view.server.clients;
     let (mut blocked, mut subscribed, mut watching, mut tracking) = (0, 0, 0, 0);
     // The shards hear that a watch ended some time after the fact, so the sessions are asked.
     let mut watched = BTreeSet::new();
     for client in clients {
-        blocked += usize::from(client.is_blocked.load(Relaxed) || client.is_held.load(Relaxed));
+        blocked += usize::from(client.is_kept_waiting());
         view.with_session(&client, |session| {
             subscribed += usize::from(session.subscriptions.any());
             tracking += usize::from(session.tracking.is_some());
@@ -38,7 +27,8 @@ pub fn clients(view: &View, db: &Keyspace, report: &mut Report) {
             watched.extend(session.transaction.watches.keys().cloned());
         });
     }
-    report.field("connected_clients", clients.len());
+    let replicas = view.server.replication.with_source(|source| source.replicas().len());
+    report.field("connected_clients", clients.len().saturating_sub(replicas));
     report.field("cluster_connections", 0);
     report.field("maxclients", view.rules.config.maxclients);
     let largest = |gauge: fn(&Traffic) -> &AtomicU64| {
@@ -89,7 +79,20 @@ pub fn stats(view: &View, db: &Keyspace, report: &mut Report) {
     report.field("instantaneous_input_kbps", format_args!("{:.2}", input / 1024.0));
     report.field("instantaneous_output_kbps", format_args!("{:.2}", output / 1024.0));
     report.field("rejected_connections", connections.rejected.load(Relaxed));
-    NEVER_HAPPENS.iter().for_each(|name| report.field(name, 0));
+    let replication = &server.replication.totals;
+    report.field("total_net_repl_input_bytes", replication.bytes_in.load(Relaxed));
+    report.field("total_net_repl_output_bytes", replication.bytes_out.load(Relaxed));
+    report.field("sync_full", replication.full_syncs.load(Relaxed));
+    report.field("sync_partial_ok", replication.partial_syncs.load(Relaxed));
+    report.field("sync_partial_err", replication.refused_partial_syncs.load(Relaxed));
+    report.field("unexpected_error_replies", replication.failed_effects.load(Relaxed));
+    report.field(
+        "slave_expires_tracked_keys",
+        db.shards().map(Shard::local_key_count).sum::<usize>(),
+    );
+    // tutti never forks.
+    report.field("latest_fork_usec", 0);
+    report.field("total_forks", 0);
     report.field("expired_subkeys", of_shards(|shard| shard.expired_fields));
     report.field("expired_keys", of_shards(|shard| shard.expired_keys));
     report.field("evicted_keys", of_shards(|shard| shard.evicted_keys));

@@ -45,20 +45,6 @@ fn listeners(config: &Config) -> impl Iterator<Item = String> {
     [tcp("tcp", config.port), unix, tcp("tls", config.tls_port)].into_iter().flatten()
 }
 
-/// A master that has never had a replica, and whose history is as old as the process.
-pub fn replication(view: &View, report: &mut Report) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    report.field("master_failover_state", "no-failover");
-    report.field("master_replid", &view.server.run_id);
-    report.field("master_replid2", "0".repeat(view.server.run_id.len()));
-    report.field("master_repl_offset", 0);
-    report.field("second_repl_offset", -1);
-    report.field("repl_backlog_active", 0);
-    report.field("repl_backlog_first_byte_offset", 0);
-    report.field("repl_backlog_histlen", 0);
-}
-
 pub fn cluster(_: &View, report: &mut Report) {
     report.field("cluster_enabled", 0);
 }

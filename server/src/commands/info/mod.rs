@@ -6,6 +6,7 @@ mod activity;
 mod commands;
 mod identity;
 mod persistence;
+mod replication;
 mod resources;
 mod shards;
 
@@ -42,7 +43,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Persistence", Section::OfShards(persistence::section)),
     ("Threads", Section::OfServer(activity::threads)),
     ("Stats", Section::OfShards(activity::stats)),
-    ("Replication", Section::OfServer(identity::replication)),
+    ("Replication", Section::OfServer(replication::section)),
     ("CPU", Section::OfServer(activity::cpu)),
     ("Hotkeys", Section::OfServer(commands::hotkeys)),
     ("Modules", Section::OfServer(|_, _| {})),

@@ -19,17 +19,18 @@ pub fn section(call: &View, db: &Keyspace, report: &mut Report) {
             .filter(|job| job.kind == kind)
             .map(|job| call.now - job.started_at)
     };
+    let saving = running(JobKind::Save).or(running(JobKind::Sync));
     let status = |has_failed| if has_failed { "err" } else { "ok" };
     let changes: u64 = db.shards().map(Shard::changes).sum();
 
     report.field("loading", u8::from(persistence.is_loading()));
     report.field("async_loading", 0);
     report.field("rdb_changes_since_last_save", changes - schedule.saved_changes);
-    report.field("rdb_bgsave_in_progress", u8::from(schedule.is_running(JobKind::Save)));
+    report.field("rdb_bgsave_in_progress", u8::from(saving.is_some()));
     report.field("rdb_last_save_time", schedule.saved_at / 1000);
     report.field("rdb_last_bgsave_status", status(schedule.save.failures_in_a_row > 0));
     report.field("rdb_last_bgsave_time_sec", seconds(schedule.save.last_duration));
-    report.field("rdb_current_bgsave_time_sec", seconds(running(JobKind::Save)));
+    report.field("rdb_current_bgsave_time_sec", seconds(saving));
     report.field("rdb_saves", schedule.save.started);
     report.field("rdb_saves_consecutive_failures", schedule.save.failures_in_a_row);
     report.field("rdb_last_load_keys_expired", schedule.lapsed_keys);
@@ -52,9 +53,9 @@ pub fn section(call: &View, db: &Keyspace, report: &mut Report) {
     if persistence.is_loading() {
         let total = persistence.progress.total_bytes.load(Relaxed);
         let read = persistence.progress.read_bytes.load(Relaxed).min(total);
-        let elapsed_seconds = (call.now - call.server.started_at).max(0) as f64 / 1000.0;
+        let elapsed_seconds = (call.now - schedule.loading_since).max(0) as f64 / 1000.0;
         let share = read as f64 / total.max(1) as f64;
-        report.field("loading_start_time", call.server.started_at / 1000);
+        report.field("loading_start_time", schedule.loading_since / 1000);
         report.field("loading_total_bytes", total);
         report.field("loading_loaded_bytes", read);
         report.field("loading_loaded_perc", format_args!("{:.2}", share * 100.0));

@@ -31,6 +31,10 @@ pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
         report.field(format_args!("{name}_bytes"), bytes);
     }
     report.field("mem_not_counted_for_evict", uncounted_bytes(server));
+    let for_replicas = server.replication.excess_bytes().min(figures.backlog);
+    report.field("mem_replication_backlog", figures.backlog - for_replicas);
+    report.field("mem_total_replication_buffers", figures.backlog);
+    report.field("mem_clients_slaves", for_replicas);
     report.field("mem_clients_normal", figures.clients);
     report.field("mem_aof_buffer", figures.log);
     report.field("lazyfree_pending_objects", server.reclaimer.pending());

@@ -3,6 +3,7 @@
 use tutti_core::keyspace::Keyspace;
 use tutti_core::script;
 
+use crate::client::Kind;
 use crate::commands::info::View;
 use crate::memory::allocator::Totals;
 use crate::memory::history::History;
@@ -17,6 +18,8 @@ pub struct Figures {
     pub allocator: Totals,
     pub clients: usize,
     pub log: usize,
+    /// With what replicas are behind by.
+    pub backlog: usize,
     pub tables: usize,
     /// No part of `used`.
     pub lua: usize,
@@ -45,16 +48,22 @@ impl Figures {
             resident: resident_bytes(),
             allocator: Totals::read(),
             clients: clients
-                .map(|it| view.with_session(&it, |session| it.held_bytes(session)))
+                .map(|it| {
+                    view.with_session(&it, |session| {
+                        if session.kind == Kind::Replica { 0 } else { it.held_bytes(session) }
+                    })
+                })
                 .sum(),
             log: server.persistence.log.backlog_bytes() as usize,
+            backlog: server.replication.with_source(|source| source.held_bytes()) as usize,
             tables: databases(db).map(|(_, _, table_bytes)| table_bytes).sum(),
             lua: script::used_bytes(),
         }
     }
 
     pub fn overhead(&self) -> usize {
-        (self.history.startup_bytes + self.clients + self.log + self.tables).min(self.used)
+        (self.history.startup_bytes + self.clients + self.log + self.backlog + self.tables)
+            .min(self.used)
     }
 
     pub fn dataset(&self) -> usize {

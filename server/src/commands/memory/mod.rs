@@ -72,6 +72,7 @@ fn stats(call: &mut Call, db: &mut Keyspace, _: &Args, reply: &mut Reply) -> Res
         ("peak.allocated", figures.history.peak_bytes),
         ("total.allocated", figures.used),
         ("startup.allocated", figures.history.startup_bytes),
+        ("replication.backlog", figures.backlog),
         ("clients.normal", figures.clients),
         ("aof.buffer", figures.log),
         ("script.VMs", figures.lua),

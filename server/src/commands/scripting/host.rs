@@ -34,6 +34,8 @@ const READ_ONLY: CommandError =
     CommandError::Fixed("ERR Write commands are not allowed from read-only scripts.");
 const OUT_OF_REACH: CommandError =
     CommandError::Fixed("ERR The script reached beyond the keys that it was found to keep to");
+const STALE: CommandError =
+    CommandError::Fixed("ERR Can not execute the command on a stale replica");
 const KILLED: CommandError = CommandError::Fixed("ERR Script killed by user with SCRIPT KILL...");
 const UNKNOWN_TO_CHECK: CommandError =
     CommandError::Fixed("ERR Invalid command passed to redis.acl_check_cmd()");
@@ -94,6 +96,9 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         }
         if let Some(restricted) = self.restricted {
             self.admit(restricted, spec, args)?;
+        }
+        if self.db.restraints().is_stale && !spec.has(Stale) {
+            return Err(STALE);
         }
         let Action::Data(run) = action else { return Ok((spec, action)) };
         if !self.may_write && (spec.has(Write) || spec.is(MayReplicate)) {
@@ -202,7 +207,8 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         };
         let (rules, now, selected) = (&*server.rules(), self.db.now(), self.db.selected());
         let session = &mut client::Session::new(now);
-        (session.db, session.protocol) = (selected, reply.protocol);
+        // Like the commands of a transaction, it cannot wait.
+        (session.db, session.protocol, session.is_executing) = (selected, reply.protocol, true);
         let call = &mut Call { server, rules, client, session, now };
         match how {
             Session(handler) => handler(call, args, reply)?,

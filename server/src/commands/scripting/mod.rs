@@ -24,6 +24,7 @@ use host::ScriptHost;
 
 use super::Action;
 use super::prelude::*;
+use crate::admission::MASTER_DOWN;
 use crate::batch::{Job, Plan};
 use crate::client::Client;
 use crate::insight::ScriptNotes;
@@ -131,6 +132,11 @@ impl Launch {
         // One that declares its flags is refused whole, and any other at its first write.
         if let Some(flags) = program.flags.filter(|flags| !flags.contains(Flags::NO_WRITES)) {
             db.restraints().allow(true, !flags.contains(Flags::ALLOW_OOM))?;
+        }
+        if db.restraints().is_stale
+            && !program.flags.unwrap_or_default().contains(Flags::ALLOW_STALE)
+        {
+            return Err(MASTER_DOWN);
         }
         if self.caller.is_some() {
             self.entry.borrowings.fetch_add(1, Relaxed);

@@ -139,6 +139,12 @@ impl Connections {
             return;
         };
         connection.shares.pop_front();
+        if connection.shares.is_empty()
+            && let Some(wait) = connection.next_wait.take()
+        {
+            self.set_state(recipient, State::Waiting(wait));
+            return self.begin_wait(recipient);
+        }
         match outcome {
             Outcome::Replied => {}
             Outcome::DidNotBlock => self.set_state(recipient, State::Open),

@@ -3,11 +3,10 @@
 //! Invariant: no reply leaves while a crash could undo a write that it acknowledges or reveals. Once the log has
 //! failed, reads stop waiting, and a client whose write it could not keep is closed without an answer.
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Connections;
-use crate::batch::Recipient;
+use crate::batch::{Gate, Recipient};
 use crate::worker::connection::Connection;
 
 /// How far the log had got when the worker last looked.
@@ -15,6 +14,7 @@ use crate::worker::connection::Connection;
 pub struct LogState {
     has_failed: bool,
     acknowledged: u64,
+    synced: u64,
 }
 
 impl LogState {
@@ -34,19 +34,29 @@ impl LogState {
 impl Connections {
     fn read_log(&self) -> LogState {
         let log = &self.server.persistence.log;
-        LogState { has_failed: log.has_failed(), acknowledged: log.acknowledged() }
+        LogState {
+            has_failed: log.has_failed(),
+            acknowledged: log.acknowledged(),
+            synced: log.synced(),
+        }
     }
 
-    /// Makes the replies and messages that follow wait for a record.
-    pub fn await_record(&mut self, record: u64) {
-        self.awaited = if record > self.log.acknowledged { record } else { 0 };
+    /// Makes the replies and messages that follow wait for a gate's record.
+    pub fn await_gate(&mut self, gate: Gate) {
+        self.gate = gate;
+        self.awaited = if gate.record > self.log.acknowledged { gate.record } else { 0 };
     }
 
     /// Notes that a connection's last replies may acknowledge a write.
     pub fn note_write(&mut self, recipient: Recipient) {
-        let awaited = self.awaited;
+        let (awaited, gate) = (self.awaited, self.gate);
         if let Some(connection) = self.touch(recipient) {
             connection.last_write = connection.last_write.max(awaited);
+            let last = &connection.client.last_write;
+            gate.offset.inspect(|&offset| last.offset.store(offset, Relaxed));
+            if gate.is_own {
+                last.record.store(gate.record, Relaxed);
+            }
         }
     }
 
@@ -56,19 +66,21 @@ impl Connections {
         if std::mem::replace(&mut self.log, state) == state {
             return;
         }
+        self.must_review_waits = true;
         while let Some(recipient) = self.awaiting_log.pop() {
             self.stop_awaiting(recipient);
         }
     }
 
-    /// Asks to be woken when the log moves, if anybody waits for that. Returns false if it has moved already.
+    /// Asks to be woken when the log or the stream moves, if anybody waits for that. Returns false if it has already.
     pub fn may_sleep(&self) -> bool {
-        if self.awaiting_log.is_empty() {
+        if self.awaiting_log.is_empty() && self.peers.is_empty() && self.waiting.is_empty() {
             return true;
         }
-        self.wakes_for_log.store(true, SeqCst);
-        fence(SeqCst);
+        self.server.watchers.ask(self.worker);
         self.read_log() == self.log
+            && self.server.replication.news() == self.news
+            && !self.can_feed_more()
     }
 
     fn stop_awaiting(&mut self, recipient: Recipient) {

@@ -5,25 +5,32 @@
 
 mod delivery;
 mod gate;
+mod peers;
+mod waiting;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use delivery::Delivery;
 use gate::LogState;
+pub use peers::{Peer, Side};
+use rustls::ServerConnection;
 use tutti_core::Millis;
 use tutti_core::keyspace::Waiter;
 use tutti_core::resp::Rope;
 
 use super::connection::{Connection, State};
 use super::outbox::SpareRopes;
-use crate::batch::Recipient;
+use crate::batch::{Gate, Recipient};
 use crate::client::{Client, ClientId};
 use crate::commands::acl;
 use crate::config::{Config, OutputLimit};
 use crate::driver::{Driver, Events, Token};
 use crate::memory::clients;
+use crate::replication::News;
+use crate::rules::Rules;
 use crate::server::{Server, WorkerStats};
 
 /// Reading pauses at this much unread input, and leaves the rest to the kernel's flow control.
@@ -62,7 +69,16 @@ pub struct Connections {
     /// The record that the replies and messages which are being handed out wait for.
     awaited: u64,
     awaiting_log: Vec<Recipient>,
-    wakes_for_log: &'static AtomicBool,
+    /// That of the batch whose replies are being handed out.
+    gate: Gate,
+    /// Those of replicas, and the master's.
+    peers: Vec<Token>,
+    /// Those in [`State::Waiting`], and some that were.
+    waiting: Vec<Recipient>,
+    pub must_review_waits: bool,
+    /// What peers and waiting connections were last served by.
+    news: News,
+    worker: usize,
     pub now: Millis,
 }
 
@@ -90,14 +106,32 @@ impl Connections {
             log: LogState::default(),
             awaited: 0,
             awaiting_log: Vec::new(),
-            wakes_for_log: &server.wakes_for_log[worker],
+            gate: Gate::default(),
+            peers: Vec::new(),
+            waiting: Vec::new(),
+            must_review_waits: false,
+            news: News::default(),
+            worker,
             now: crate::server::now(),
         }
     }
 
-    pub fn adopt(&mut self, client: Arc<Client>, driver: &mut dyn Driver) {
-        let opened = match &client.tls {
-            Some(tls) => driver.open_tls(client.socket.clone(), tls.clone()),
+    pub fn adopt_client(&mut self, client: Arc<Client>, driver: &mut dyn Driver) {
+        let tls =
+            client.tls.clone().map(|settings| ServerConnection::new(settings).map(Into::into));
+        self.adopt(client, tls, driver);
+    }
+
+    fn adopt(
+        &mut self,
+        client: Arc<Client>,
+        tls: Option<Result<rustls::Connection, rustls::Error>>,
+        driver: &mut dyn Driver,
+    ) {
+        let opened = match tls {
+            Some(tls) => tls
+                .map_err(io::Error::other)
+                .and_then(|tls| driver.open_tls(client.socket.clone(), tls)),
             None => driver.open(client.socket.clone()),
         };
         match opened {
@@ -147,6 +181,7 @@ impl Connections {
             State::Blocked(waiter) => {
                 waiter.wait.deadline.map(|deadline| (deadline, recipient.token))
             }
+            State::Waiting(wait) => wait.deadline.map(|deadline| (deadline, recipient.token)),
             _ => None,
         };
         let (new, now) = (deadline(&state), self.now);
@@ -175,6 +210,7 @@ impl Connections {
     pub fn time_out_blocked(&mut self) {
         while self.next_time_out().is_some_and(|time_out| time_out <= self.now) {
             let (_, token) = self.deadlines.pop_first().expect("there is a first");
+            self.must_review_waits = true;
             self.unblock(token);
         }
     }
@@ -191,10 +227,14 @@ impl Connections {
                 !connection.shares.is_empty() || connection.awaits_log || connection.has_input;
             let is_idle = matches!(connection.state, State::Open | State::Finished)
                 && !is_waiting_for_us
-                && !connection.is_subscriber;
+                && !connection.is_subscriber
+                && connection.peer.is_none();
             let silent_seconds = (self.now - connection.last_active) / 1000;
             connection.is_broken |=
                 is_idle && (1..silent_seconds).contains(&(config.timeout as Millis));
+            if connection.has_timed_out(1000 * config.repl_timeout as Millis, self.now) {
+                connection.disconnect("repl-timeout");
+            }
             if connection.is_broken
                 || connection.outbox.unsent_bytes() + connection.inbox.buffered() > 0
             {
@@ -204,7 +244,11 @@ impl Connections {
     }
 
     /// Ends the turn for each connection that something happened to.
-    pub fn flush(&mut self, driver: &mut dyn Driver, config: &Config) {
+    pub fn flush(&mut self, driver: &mut dyn Driver, rules: &Rules) {
+        let config = &*rules.config;
+        if !self.peers.is_empty() || !self.waiting.is_empty() {
+            self.follow_replication(rules);
+        }
         let slice = LISTENERS_PER_TURN.max(self.listeners.len() / 4).min(self.listeners.len());
         for _ in 0..slice {
             let recipient = self.listeners.pop_front().expect("they were counted");
@@ -239,8 +283,11 @@ impl Connections {
             }
             // A blocked client is read on, or its hanging up would go unnoticed. So is a finished
             // one, which may not read its replies until it has sent the rest.
-            let wants_bytes = connection.inbox.unread() < MAX_BACKLOG_BYTES
-                || matches!(connection.state, State::Blocked(_) | State::Finished);
+            let max_unread =
+                if connection.peer.is_some() { peers::READ_AHEAD_BYTES } else { MAX_BACKLOG_BYTES };
+            let wants_bytes = connection.inbox.unread() < max_unread
+                || connection.is_parked()
+                || matches!(connection.state, State::Finished);
             if std::mem::replace(&mut connection.is_reading, wants_bytes) != wants_bytes {
                 driver.set_reading(token, wants_bytes);
             }
@@ -256,7 +303,7 @@ impl Connections {
             let traffic = &connection.client.traffic;
             traffic.buffered_bytes.store(connection.inbox.buffered() as u64, Relaxed);
             traffic.buffer_capacity.store(connection.inbox.capacity() as u64, Relaxed);
-            traffic.unsent_bytes.store(connection.outbox.unsent_bytes() as u64, Relaxed);
+            traffic.unsent_bytes.store(connection.unsent_bytes() as u64, Relaxed);
         }
         self.stats.bytes_out.fetch_add(sent_bytes as u64, Relaxed);
         self.stats.writes.fetch_add(sends, Relaxed);
@@ -265,6 +312,17 @@ impl Connections {
         if clients_limit > 0 {
             clients::enforce(self.server, clients_limit);
         }
+    }
+
+    fn follow_replication(&mut self, rules: &Rules) {
+        let replication = &self.server.replication;
+        let events = replication.news().events;
+        if std::mem::take(&mut self.must_review_waits) || events != self.news.events {
+            self.review_waits(rules);
+        }
+        // The waits may have added to the stream.
+        self.news = News { events, ..replication.news() };
+        self.serve_peers(rules.is_logging);
     }
 
     fn touch_token(&mut self, token: Token) -> &mut Connection {
@@ -287,6 +345,10 @@ impl Connections {
     fn close(&mut self, token: Token, driver: &mut dyn Driver) {
         self.unblock(token);
         let connection = self.by_token[token].take().expect("it is open");
+        if let State::Waiting(wait) = &connection.state {
+            self.deadlines.remove(&(wait.deadline.unwrap_or_default(), token));
+        }
+        self.forget_peer(token, &connection);
         self.forget(&connection.client);
         driver.close(token);
         // Releasing takes a batch, which may wait for a script, and keeps the socket until then.
@@ -306,7 +368,21 @@ impl Connections {
 fn enforce_limits(connection: &mut Connection, config: &Config, server: &Server, now: Millis) {
     let stats = &server.workers[connection.client.worker];
     let limits = &config.client_output_buffer_limit;
-    let output_limit = if connection.is_anonymous {
+    let of_replica;
+    let output_limit = if connection.upstream().is_some() {
+        return;
+    } else if connection.peer.is_some() {
+        // Or a replica that goes on from the start of the backlog would be dropped for it.
+        let floor = |bytes: usize| {
+            if bytes == 0 {
+                0
+            } else {
+                bytes.max(config.repl_backlog_size as usize + peers::WINDOW_BYTES)
+            }
+        };
+        of_replica = OutputLimit { hard_bytes: floor(limits.replica.hard_bytes), ..limits.replica };
+        &of_replica
+    } else if connection.is_anonymous {
         &ANONYMOUS_OUTPUT
     } else if connection.is_subscriber {
         &limits.pubsub
@@ -337,7 +413,11 @@ impl Events for Connections {
     fn received(&mut self, token: Token, bytes: &[u8]) {
         self.stats.bytes_in.fetch_add(bytes.len() as u64, Relaxed);
         self.reads += 1;
+        let (server, now) = (self.server, self.now);
         let connection = self.touch_token(token);
+        if let Some(peer) = &mut connection.peer {
+            peer.received(server, bytes, now);
+        }
         add(&connection.client.traffic.bytes_in, bytes.len());
         add(&connection.client.traffic.reads, 1);
         if !matches!(connection.state, State::Finished) {
