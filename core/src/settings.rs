@@ -23,6 +23,8 @@ pub struct Settings {
     pub notify_keyspace_events: EventClass,
     pub tracking_table_max_keys: usize,
     pub usage: UsageMeter,
+    /// Cluster mode has one database, and no command reaches beyond its keys' slot.
+    pub is_clustered: bool,
     /// Whether there is a log or a stream to take the effects of writes.
     pub reports_effects: bool,
     /// Whether there are other servers to pass messages on to.
@@ -84,6 +86,7 @@ impl Default for Settings {
             notify_keyspace_events: EventClass::empty(),
             tracking_table_max_keys: 1_000_000,
             usage: UsageMeter::Recency,
+            is_clustered: false,
             reports_effects: false,
             reports_messages: false,
             renamed: &[],

@@ -42,7 +42,7 @@ pub fn shard_of(key: &[u8], shard_count: usize) -> usize {
 }
 
 #[inline]
-fn tag(key: &[u8]) -> Option<&[u8]> {
+pub fn tag(key: &[u8]) -> Option<&[u8]> {
     // Most keys have no tag. Without an early exit this is vectorized, and cheaper than a call.
     if !key.iter().fold(false, |found, &byte| found | (byte == b'{')) {
         return None;

@@ -10,6 +10,7 @@ use tutti_core::Millis;
 use tutti_core::keyspace::{self, DbIndex, Touch};
 use tutti_core::resp::Protocol;
 
+use crate::cluster::routing::Manner;
 use crate::commands::acl::{Login, Refusal};
 use crate::commands::subscriptions::Subscribed;
 use crate::commands::tracking::Tracking;
@@ -67,6 +68,7 @@ pub struct Session {
     pub db: DbIndex,
     pub protocol: Protocol,
     pub touch: Touch,
+    pub manner: Manner,
     pub replies: ReplyMode,
     pub transaction: Transaction,
     /// Whether the commands being routed are those of an `EXEC`.
@@ -236,6 +238,7 @@ impl Session {
             db: DbIndex::default(),
             protocol: Protocol::Resp2,
             touch: Touch::Yes,
+            manner: Manner::default(),
             replies: ReplyMode::On,
             transaction: Transaction::default(),
             is_executing: false,
@@ -259,13 +262,22 @@ impl Session {
     /// Whether a command on keys needs nothing but a place in the batch.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
-        self.replies == ReplyMode::On && !self.transaction.is_open && !self.listens()
+        self.replies == ReplyMode::On
+            && !self.transaction.is_open
+            && !self.listens()
+            && !self.manner.is_asking
     }
 
     /// Whether `maxmemory-clients` may close it.
     #[inline]
     pub fn is_evictable(&self) -> bool {
         !self.is_spared && self.kind == Kind::Client
+    }
+
+    /// Whether it has the limits of a subscriber.
+    #[inline]
+    pub fn is_subscriber(&self) -> bool {
+        self.subscriptions.any() | self.is_monitor
     }
 
     /// Whether it may be sent what it did not ask for.

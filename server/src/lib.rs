@@ -4,6 +4,7 @@ mod accept;
 mod admission;
 mod batch;
 mod client;
+mod cluster;
 mod commands;
 pub mod config;
 mod driver;

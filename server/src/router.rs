@@ -6,14 +6,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tutti_core::command::{Flag, Handler, Property, Run, Shape};
-use tutti_core::keyspace::{DbIndex, Lent};
-use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
+use tutti_core::cluster::Routes;
+use tutti_core::command::{Flag, Handler, Meta, Property, Run, Shape};
+use tutti_core::keyspace::{DbIndex, Keyspace, Lent};
+use tutti_core::resp::{Args, OwnedRequest, Protocol, Reply, Request, Requests};
 use tutti_core::{CommandError, Millis, Result};
 
 use crate::admission::Hold;
-use crate::batch::{Batch, Flow, untied_slots};
+use crate::batch::{Batch, Flow, KeyCheck, untied_slots};
 use crate::client::{Client, Kind, ReplyMode, Session};
+use crate::cluster::routing::{Demand, Refusal, Transit, is_plainly_served};
 use crate::commands::acl::Requester;
 use crate::commands::{
     Action, Call, Spec, monitor, replication, subscriptions, tracking, transactions,
@@ -76,8 +78,12 @@ impl Router<'_> {
         let args = self.requests.args(request);
         if let Some(last) = last
             && Shape::of(&args) == Some(last.shape)
+            && let (key, slot) = (args.bytes(1), self.batch.slot_of(args.bytes(1)))
+            && self.routes().is_none_or(|routes| {
+                is_plainly_served(routes, slot, last.spec, self.session.manner)
+            })
         {
-            self.batch.place_single(args.bytes(1), request, last.handler, self.session);
+            self.batch.place_single((key, slot), request, last.handler, self.session);
             self.session.commands += 1;
             if last.is_brief {
                 self.batch.ledger.tally.repeat(last.spec);
@@ -92,6 +98,9 @@ impl Router<'_> {
             && self.session.is_plain()
             && self.pace == Pace::Normal
             && self.batch.admission.waves_through(spec)
+            && self
+                .routes()
+                .is_none_or(|_| matches!(self.locate(Demand::of(spec, &args)), Ok(None)))
         {
             let (first, is_brief) = (self.batch.steps(), self.batch.ledger.is_brief(spec, &args));
             if self.session.login.is_unrestricted() {
@@ -154,12 +163,15 @@ impl Router<'_> {
         let start = may_mute.then(|| self.batch.unmute());
 
         let flow = match resolved
-            .and_then(|(spec, action)| self.admit(spec, &args).map(|()| (spec, action)))
+            .and_then(|(spec, action)| Ok((spec, action, self.admit(spec, &args)?)))
         {
-            Ok((spec, action)) if transactions::queues(self.session, spec) => {
+            Ok((spec, action, _)) if transactions::queues(self.session, spec) => {
                 transactions::queue(self, request, spec, action)
             }
-            Ok((spec, action)) => self.route(request, spec, action),
+            Ok((spec, action, None)) => self.route(request, spec, action),
+            Ok((spec, action, Some(transit))) => {
+                self.route_in_transit(request, spec, action, transit)
+            }
             Err(error) => {
                 spec.inspect(|spec| self.batch.ledger.tally.of(spec).rejected += 1);
                 Err(transactions::refuse(self, spec, error))
@@ -180,6 +192,8 @@ impl Router<'_> {
         }
         if flow != Flow::Exclusive {
             tracking::end_command(self.session, spec);
+            self.session.manner.is_asking &=
+                self.session.transaction.is_open || self.session.last_command == Some("asking");
         }
         if flow != Flow::Exclusive && self.session.replies != ReplyMode::On {
             let is_muted = self.session.mutes_reply();
@@ -234,6 +248,65 @@ impl Router<'_> {
             self.batch.track_steps(first, tracking.caller(self.client.id), &spec.meta, is_script);
         }
         flow
+    }
+
+    /// Routes a command whose slot is being moved, behind a look at its keys.
+    #[cold]
+    fn route_in_transit(
+        &mut self,
+        request: Request,
+        spec: &'static Spec,
+        action: Action,
+        transit: Transit,
+    ) -> Result<Flow> {
+        if self.alone.is_none() && matches!(action, Action::Data(_) | Action::Planned(_)) {
+            self.batch.begin_transaction(true);
+            let check = KeyCheck {
+                transit,
+                spec,
+                client: self.client.clone(),
+                rules: self.batch.rules.clone(),
+            };
+            self.batch.place_key_check(&self.requests.args(request), request, check, self.session);
+            let flow = self.route(request, spec, action).or_else(|error| {
+                self.refuse(&error);
+                Ok(Flow::Go)
+            });
+            self.batch.end_transaction();
+            self.batch.end_guard();
+            return flow;
+        }
+        let request_copy = OwnedRequest::new(&self.requests.args(request));
+        match self.check_keys_alone(transit, [(&spec.meta, request_copy.args())]) {
+            None => Ok(Flow::Exclusive),
+            Some(checked) => checked.and_then(|()| self.route(request, spec, action)),
+        }
+    }
+
+    /// None unless this is an exclusive step.
+    pub fn check_keys_alone<'k>(
+        &mut self,
+        transit: Transit,
+        commands: impl IntoIterator<Item = (&'k Meta, Args<'k>)>,
+    ) -> Option<Result> {
+        let rules = &self.batch.rules;
+        let db = Keyspace::new(self.alone.as_mut()?, &rules.settings, self.now);
+        let routes = rules.routes.as_ref()?;
+        Some(transit.check(&db, commands).map_err(|refusal| refusal.to_error(routes, self.client)))
+    }
+
+    /// Those that the connection is subject to: none outside a cluster, and none for the master.
+    #[inline(always)]
+    pub fn routes(&self) -> Option<&Routes> {
+        self.batch.rules.routes.as_deref().filter(|_| self.session.kind != Kind::Master)
+    }
+
+    /// Refuses what another node must serve.
+    pub fn locate(&self, demand: Result<Demand, Refusal>) -> Result<Option<Transit>> {
+        let Some(routes) = self.routes() else { return Ok(None) };
+        let verdict =
+            demand.and_then(|it| it.judge(routes, &self.batch.rules.config, self.session.manner));
+        verdict.map_err(|refusal| refusal.to_error(routes, self.client))
     }
 
     /// Enters a command that was routed in the batch's books.
@@ -378,13 +451,14 @@ impl Router<'_> {
 
     /// Checks a command against the state of the connection and the server.
     #[inline]
-    fn admit(&self, spec: &Spec, args: &Args) -> Result {
+    fn admit(&self, spec: &Spec, args: &Args) -> Result<Option<Transit>> {
         if !self.session.login.is_unrestricted() {
             self.requester().admit(spec, args)?;
         }
         if self.session.transaction.is_open && spec.has(Flag::NoMulti) {
             return Err(CommandError::Fixed("ERR Command not allowed inside a transaction"));
         }
+        let transit = self.routes().map_or(Ok(None), |_| self.locate(Demand::of(spec, args)))?;
         if self.session.subscriptions.any() && self.session.protocol == Protocol::Resp2 {
             subscriptions::admit(spec)?;
         }
@@ -408,7 +482,11 @@ impl Router<'_> {
                 .chain([spec])
                 .try_for_each(|spec| self.batch.admission.admit(spec))?;
         }
-        if spec.has(Flag::AllowBusy) { Ok(()) } else { self.require_shards() }
+        if spec.has(Flag::AllowBusy) {
+            Ok(transit)
+        } else {
+            self.require_shards().map(|()| transit)
+        }
     }
 
     #[cold]

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use tutti_core::Millis;
+use tutti_core::cluster::Routes;
 use tutti_core::settings::{Settings, UsageMeter};
 
 use crate::admission::{Hold, Pause};
@@ -21,6 +22,8 @@ pub struct Rules {
     /// The server's own pause, in which replicas catch up.
     pub writes_wait_until: Millis,
     pub role: Role,
+    /// Set in cluster mode.
+    pub routes: Option<Arc<Routes>>,
     /// Whether the log has files to take effects.
     pub is_logging: bool,
     /// Only `DEBUG` turns this off.
@@ -36,6 +39,7 @@ impl Rules {
             } else {
                 Role::Master { has_stream: false }
             },
+            routes: config.cluster_enabled.then(Arc::default),
             config: Arc::new(config),
             ties: Ties::default(),
             pause: Pause::default(),
@@ -116,6 +120,7 @@ fn settings_of(config: &Config) -> Settings {
         notify_keyspace_events: config.notify_keyspace_events,
         tracking_table_max_keys: config.tracking_table_max_keys,
         usage,
+        is_clustered: config.cluster_enabled,
         ..Settings::default()
     }
 }

@@ -62,7 +62,11 @@ pub enum Message {
     PaceChanged,
     /// Work on the worker's own shard, for a step in its next batch.
     Chore(Chore),
+    /// The same with every shard.
+    JointChore(Chore),
     Exclusive(Chore),
+    /// Some shard channels that have subscribers belong to another node.
+    ChannelsMoved,
 }
 
 /// The server's own work on the shards that it is lent.

@@ -18,6 +18,7 @@ use crate::collections::set::Set;
 use crate::collections::sorted::{Direction, SortedSet};
 use crate::command::{Access, Begin, Find};
 use crate::float::parse_float;
+use crate::slot::{Slot, tag};
 use crate::store::Value;
 
 const NOT_A_NUMBER: CommandError =
@@ -204,6 +205,24 @@ impl<'a> Options<'a> {
         })
     }
 
+    /// In a cluster, a pattern must have a tag before its `*` that keeps it in the slot of the key.
+    fn keep_to_slot(&self, key: &[u8]) -> Result {
+        let strays =
+            |template: &Template| tag(template.prefix).map(Slot::of) != Some(Slot::of(key));
+        let option = match () {
+            () if self.by.as_ref().is_some_and(strays) => "BY",
+            () if self.templates().any(strays)
+                || self.outputs.iter().any(|it| matches!(it, Output::Null)) =>
+            {
+                "GET"
+            }
+            () => return Ok(()),
+        };
+        Err(CommandError::formatted(format_args!(
+            "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
+        )))
+    }
+
     /// The ranks that `LIMIT` leaves of `len`.
     fn window(&self, len: usize) -> Range<usize> {
         let start = self.offset.min(len);
@@ -236,6 +255,9 @@ fn sort_ro(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn run(db: &mut Keyspace, args: &Args, reply: &mut Reply, mut options: Options) -> Result {
+    if db.settings().is_clustered {
+        options.keep_to_slot(args.bytes(1))?;
+    }
     // A set's own order differs between servers, and must not reach a key or a script.
     let must_repeat = options.destination.is_some() || db.is_scripted;
     let source = db.get(args.bytes(1));

@@ -42,6 +42,16 @@ impl Keyspace<'_> {
         self.db = db.index();
     }
 
+    /// For what takes a second database.
+    pub fn refuse_in_cluster(&self, what: &str) -> Result {
+        match self.settings.is_clustered {
+            true => Err(CommandError::formatted(format_args!(
+                "ERR {what} is not allowed in cluster mode"
+            ))),
+            false => Ok(()),
+        }
+    }
+
     pub fn database(&self, number: i64) -> Result<DbIndex> {
         DbIndex::new(number, self.databases().len())
     }

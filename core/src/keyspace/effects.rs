@@ -106,19 +106,18 @@ pub struct Effects {
     pub(super) has_change: bool,
     /// Whether it reported effects in its own place.
     is_replaced: bool,
+    has_message: bool,
     encoded: Reply,
     list: Vec<Effect>,
 }
 
-/// Whom effects are for.
+/// Which effects are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
-    /// It takes writes.
-    Log,
-    /// They take writes and messages.
-    Replicas,
-    /// The other nodes take messages, one by one.
-    Cluster,
+pub enum Selection {
+    Writes,
+    /// One by one, outside any transaction.
+    Messages,
+    Both,
 }
 
 /// Takes the effects of the running command.
@@ -260,6 +259,7 @@ impl Keyspace<'_> {
             let words = [command.into(), Word::of_arg(args, 1), Word::of_arg(args, 2)];
             Reporter { notices: &mut self.notices, db: self.db }.report_aside(words);
             self.notices.effects.list.last_mut().expect("it was just reported").db = None;
+            self.notices.effects.has_message = true;
         }
     }
 
@@ -288,6 +288,7 @@ impl Effects {
 
     pub fn clear(&mut self, keep_bytes: usize) {
         self.encoded.rope.clear(keep_bytes);
+        self.has_message = false;
         self.list.clear();
         self.list.shrink_to(keep_bytes / size_of::<Effect>());
     }
@@ -307,12 +308,19 @@ impl Effects {
     ///
     /// Several effects of one step go inside `MULTI`, and so do those of one of the `wholes`: ascending
     /// ranges of steps that are atomic together.
-    pub fn stitch(lanes: &[&Self], wholes: &[Range<usize>], audience: Audience) -> Option<Stretch> {
+    pub fn stitch(
+        lanes: &[&Self],
+        wholes: &[Range<usize>],
+        selection: Selection,
+    ) -> Option<Stretch> {
         let whole_of = |position: Position| {
             let step = position.step();
             let whole = wholes.get(wholes.partition_point(|whole| whole.end <= step));
             whole.map_or(step, |whole| whole.start.min(step))
         };
+        if selection == Selection::Messages && !lanes.iter().any(|lane| lane.has_message) {
+            return None;
+        }
         let mut all = Vec::with_capacity(lanes.iter().map(|lane| lane.list.len()).sum());
         for lane in lanes {
             let mut start = 0;
@@ -320,8 +328,8 @@ impl Effects {
                 (effect, &lane.encoded.rope, std::mem::replace(&mut start, effect.end))
             }));
         }
-        if audience != Audience::Replicas {
-            all.retain(|(effect, ..)| effect.db.is_some() == (audience == Audience::Log));
+        if selection != Selection::Both {
+            all.retain(|(effect, ..)| effect.db.is_some() == (selection == Selection::Writes));
         }
         if all.is_empty() {
             return None;
@@ -333,7 +341,7 @@ impl Effects {
         let bytes: usize = all.iter().map(|(effect, _, start)| effect.end - start).sum();
         let (mut out, mut db) = (Rope::with_capacity(bytes + 32 * wholes.len()), 0);
         let is_one_whole = |one: &Effect, next: &Effect| {
-            audience != Audience::Cluster && whole_of(one.position) == whole_of(next.position)
+            selection != Selection::Messages && whole_of(one.position) == whole_of(next.position)
         };
         for whole in all.chunk_by(|one, next| is_one_whole(one.0, next.0)) {
             if whole.len() > 1 {

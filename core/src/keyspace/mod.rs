@@ -25,7 +25,7 @@ mod watch;
 
 pub use blocking::{Client, Served, Wait, Waiter};
 pub use databases::{DbIndex, Freeing};
-pub use effects::{Audience, Effects, Removed, Reporter, Word};
+pub use effects::{Effects, Removed, Reporter, Selection, Word};
 pub use entry::{Entry, Ttl};
 pub use eviction::Evicted;
 pub use expiry::Sweep;

@@ -8,7 +8,7 @@ use tutti_core::resp::{Args, Request};
 use tutti_core::slot::Slot;
 
 use super::Batch;
-use super::lane::{Errand, Job, Step, Task};
+use super::lane::{Errand, Job, KeyCheck, Step, Task};
 use super::stitch::{Question, Recipient, Stitch};
 use crate::client::Session;
 use crate::commands::Spec;
@@ -66,6 +66,20 @@ impl Batch {
             Step::new(guard, Request::default(), session),
             Question::DidGuardFail,
         );
+    }
+
+    /// Makes the rest of a joint transaction, which is one command, depend on where that command's keys are.
+    pub fn place_key_check(
+        &mut self,
+        args: &Args,
+        request: Request,
+        check: KeyCheck,
+        session: &Session,
+    ) {
+        let lane = self.lane_for_keys(args, &check.spec.meta, session.db);
+        let guard = self.errand(lane, Errand::KeyCheck(Box::new(check)));
+        self.ledger.enter_guard(lane, self.lanes[lane].steps.len() as u32);
+        self.push_question(lane, Step::new(guard, request, session), Question::DidGuardFail);
     }
 
     pub fn end_transaction(&mut self) {
@@ -136,6 +150,11 @@ impl Batch {
     pub fn place_chore(&mut self, shard: usize, chore: Chore, event: Event) {
         let step = self.push_silent(shard, Errand::Chore(Some(chore).into()));
         self.time_housekeeping(shard, step, event);
+    }
+
+    pub fn place_joint_chore(&mut self, chore: Chore, event: Event) {
+        let lane = self.lane_for_all();
+        self.place_chore(lane, chore, event);
     }
 
     pub(super) fn errand(&mut self, lane: usize, errand: Errand) -> Task {

@@ -17,7 +17,10 @@ use super::laps::{Laps, Span};
 use super::tracked::Tracked;
 use super::{KEEP_BYTES, Recipient, Subscription, recycle};
 use crate::client::{Client, ClientId};
+use crate::cluster::routing::Transit;
+use crate::commands::Spec;
 use crate::insight::{Nanos, ScriptNotes, clock};
+use crate::rules::Rules;
 use crate::server::Chore;
 
 /// Work that routing prepared for one call of a command, such as a script that it looked up.
@@ -54,12 +57,21 @@ pub(super) enum Errand {
     /// Starts a transaction of this many commands. If a watched key changed, it counts 1, and the
     /// transaction's other steps, which are all in this lane, are skipped.
     Guard(Vec<Arc<Watch>>, usize),
+    /// A guard too, which fails if the command after it must go to another node.
+    KeyCheck(Box<KeyCheck>),
     Count(Subscription),
     Track(ClientId, Option<Arc<Tracker>>),
     /// Active expiry for the shard at this place among those lent. It counts 1 if there is more to do.
     Sweep(usize),
     /// Taken by the step that does it.
     Chore(Mutex<Option<Chore>>),
+}
+
+pub struct KeyCheck {
+    pub transit: Transit,
+    pub spec: &'static Spec,
+    pub client: Arc<Client>,
+    pub rules: Arc<Rules>,
 }
 
 #[derive(Clone, Copy)]
@@ -274,6 +286,20 @@ impl Errand {
                     reply.null_array()
                 } else {
                     reply.array(*commands)
+                }
+                return Ok(output.is_skipping);
+            }
+            Self::KeyCheck(check) => {
+                let KeyCheck { transit, spec, client, rules } = &**check;
+                if let (Err(refusal), Some(routes)) =
+                    (transit.check(db, [(&spec.meta, *args)]), &rules.routes)
+                {
+                    let (error, tally) =
+                        (refusal.to_error(routes, client), &mut output.laps.scripts.tally);
+                    tally.of(spec).rejected += 1;
+                    tally.errors.count(&error.message());
+                    reply.error(&error);
+                    output.is_skipping = true;
                 }
                 return Ok(output.is_skipping);
             }

@@ -20,8 +20,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use caps::Caps;
 pub use errands::{Plan, Subscription};
-pub use lane::Job;
 use lane::Lane;
+pub use lane::{Job, KeyCheck};
 use ledger::Ledger;
 pub use record::Gate;
 use record::Record;
@@ -63,6 +63,7 @@ pub struct Batch {
     /// By shard.
     is_joint_shard: Box<[bool]>,
     borrows_ties: bool,
+    goes_by_slots: bool,
     /// Scratch space for the keys of one command, by index.
     keys: Vec<(usize, Slot)>,
     plan: Vec<Stitch>,
@@ -88,6 +89,7 @@ impl Batch {
         Self {
             server,
             home,
+            goes_by_slots: shards > 1 || rules.config.cluster_enabled,
             rules,
             admission: Admission::default(),
             gate: Gate::default(),
@@ -175,9 +177,8 @@ impl Batch {
 
     /// Ends the batch with a step of eviction.
     pub fn place_eviction(&mut self) {
-        let (server, config, lane) = (self.server, self.rules.config.clone(), self.lane_for_all());
-        self.place_chore(
-            lane,
+        let (server, config) = (self.server, self.rules.config.clone());
+        self.place_joint_chore(
             Box::new(move |db| memory::evict(server, db, &config)),
             Event::EvictionCycle,
         );

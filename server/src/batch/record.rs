@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use tutti_core::Millis;
-use tutti_core::keyspace::{Audience, Effects};
+use tutti_core::keyspace::{Effects, Selection};
 use tutti_core::replication::Stretch;
 use tutti_core::resp::Rope;
 
 use super::{Batch, KEEP_BYTES};
+use crate::cluster;
 use crate::server::now;
 
 /// Between running and retiring.
@@ -15,6 +16,7 @@ use crate::server::now;
 pub(super) struct Record {
     logged: Option<(Millis, Rope)>,
     streamed: Option<Stretch>,
+    messages: Option<Rope>,
 }
 
 /// What a batch's replies wait for.
@@ -57,12 +59,18 @@ impl Batch {
         }
         let wholes = if self.is_alone { &[const { 0..usize::MAX }; 1][..] } else { &self.wholes };
         let lanes: Vec<_> = used.iter().map(|(_, effects)| effects).collect();
-        let stitch = |audience| Effects::stitch(&lanes, wholes, audience);
+        let stitch = |selection| Effects::stitch(&lanes, wholes, selection);
         if self.rules.is_logging {
-            self.record.logged = stitch(Audience::Log).map(|stretch| (now(), stretch.bytes));
+            self.record.logged = stitch(Selection::Writes).map(|stretch| (now(), stretch.bytes));
         }
+        // In a cluster, messages reach replicas over the bus.
+        let is_clustered = self.rules.routes.is_some();
         if self.rules.has_stream() {
-            self.record.streamed = stitch(Audience::Replicas);
+            self.record.streamed =
+                stitch(if is_clustered { Selection::Writes } else { Selection::Both });
+        }
+        if is_clustered {
+            self.record.messages = stitch(Selection::Messages).map(|stretch| stretch.bytes);
         }
         for (lane, mut effects) in used {
             effects.clear(KEEP_BYTES);
@@ -72,12 +80,13 @@ impl Batch {
 
     /// Batches must call this in their order.
     pub(super) fn append_record(&mut self) {
-        let (log, Record { logged, streamed }) =
+        let (log, Record { logged, streamed, messages }) =
             (&self.server.persistence.log, std::mem::take(&mut self.record));
         let is_own = logged.is_some();
         let record = logged
             .map_or_else(|| log.last(), |(time, payload)| log.append(self.home, time, payload));
         let offset = streamed.map(|stretch| self.server.replication.append(stretch));
+        messages.into_iter().for_each(|messages| cluster::forward(self.server, messages));
         self.gate = Gate { record, is_own, offset };
     }
 }

@@ -90,7 +90,10 @@ impl Batch {
                 return Ok(self.place_blocking(args, &spec.meta, handler, client, step));
             }
             Run::Keyed(handler) => match spec.only_key {
-                Some(index) => self.place_single(args.bytes(index), request, handler, session),
+                Some(index) => {
+                    let key = args.bytes(index);
+                    self.place_single((key, self.slot_of(key)), request, handler, session)
+                }
                 None => self.place_keyed(args, &spec.meta, step(Task::Command(handler))),
             },
             Run::EverywhereIf(reaches_further, handler) if !reaches_further(args) => {
@@ -113,7 +116,7 @@ impl Batch {
     #[inline(always)]
     pub fn place_single(
         &mut self,
-        key: &[u8],
+        key: (&[u8], Slot),
         request: Request,
         handler: Handler,
         session: &Session,
@@ -164,7 +167,8 @@ impl Batch {
         self.note_whole(self.steps..self.steps + indexes.len());
         for index in indexes {
             let step = step(Task::Piece(piece, index as u32));
-            let lane = self.lane_for_key(args.bytes(index), step.db);
+            let lane =
+                self.lane_for_key((args.bytes(index), self.slot_of(args.bytes(index))), step.db);
             self.push(lane, step);
         }
         Ok(())
@@ -184,13 +188,18 @@ impl Batch {
         }
     }
 
+    /// A key's slot, unless nothing depends on it.
+    #[inline(always)]
+    pub fn slot_of(&self, key: &[u8]) -> Slot {
+        if self.goes_by_slots { Slot::of(key) } else { Slot::default() }
+    }
+
     /// Picks the lane for a step on one key, and leaves a hint there.
     #[inline(always)]
-    fn lane_for_key(&mut self, key: &[u8], db: DbIndex) -> usize {
+    fn lane_for_key(&mut self, (key, slot): (&[u8], Slot), db: DbIndex) -> usize {
         let (lane, place) = if self.shard_count() == 1 {
             (0, 0)
         } else {
-            let slot = Slot::of(key);
             let shard = slot.shard(self.shard_count());
             if self.follows_joint || self.rules.ties.contains(slot) {
                 (self.lane_for_slots([slot]), shard)
@@ -199,7 +208,7 @@ impl Batch {
             }
         };
         self.lanes[lane].hints.push(Hint {
-            hash: self.server.hasher.hash(key),
+            hash: self.server.hasher.hash_in(slot, key),
             db,
             place: place as u32,
         });
@@ -209,18 +218,15 @@ impl Batch {
     /// Picks the lane for a step on all of a command's keys, and leaves hints there.
     pub(super) fn lane_for_keys(&mut self, args: &Args, meta: &Meta, db: DbIndex) -> usize {
         let mut keys = std::mem::take(&mut self.keys);
-        let is_sharded = self.shard_count() > 1;
-        meta.for_each_key(args, |index, _| {
-            keys.push((
-                index,
-                if is_sharded { Slot::of(args.bytes(index)) } else { Slot::default() },
-            ))
-        });
+        meta.for_each_key(args, |index, _| keys.push((index, self.slot_of(args.bytes(index)))));
         let lane = self.lane_for_slots(keys.iter().map(|(_, slot)| *slot));
         for &(index, slot) in keys.iter().take(MAX_HINTS) {
             let place = if lane == self.joint_lane() { slot.shard(self.shard_count()) } else { 0 };
-            let hint =
-                Hint { hash: self.server.hasher.hash(args.bytes(index)), db, place: place as u32 };
+            let hint = Hint {
+                hash: self.server.hasher.hash_in(slot, args.bytes(index)),
+                db,
+                place: place as u32,
+            };
             self.lanes[lane].hints.push(hint);
         }
         super::recycle(&mut keys);

@@ -88,6 +88,9 @@ fn echo(_: &mut Call, args: &Args, reply: &mut Reply) -> Result {
 
 fn select(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     let number = args.int_in(1, i32::MIN.into()..=i32::MAX.into())?;
+    if number != 0 && call.rules.config.cluster_enabled {
+        return Err(CommandError::Fixed("ERR SELECT is not allowed in cluster mode"));
+    }
     call.session.db = DbIndex::new(number, call.rules.config.databases)?;
     reply.ok();
     Ok(())

@@ -12,6 +12,7 @@ mod latency;
 mod memory;
 pub mod monitor;
 mod process;
+pub mod redirection;
 #[cfg(test)]
 mod reference;
 pub mod replication;
@@ -54,6 +55,7 @@ const FAMILIES: &[&Family] = &[
     &monitor::FAMILY,
     &memory::FAMILY,
     &process::FAMILY,
+    &redirection::FAMILY,
     &replication::FAMILY,
     &replication::WAITING,
     &saving::FAMILY,

@@ -482,9 +482,11 @@ directives! {
     /// Stops serving when any slot has no owner.
     "cluster-require-full-coverage" = "yes", YesNo, Live, Inert;
     /// Serves reads while the cluster is down.
-    "cluster-allow-reads-when-down" = "no", YesNo, Live, Inert;
+    "cluster-allow-reads-when-down" = "no", YesNo, Live, Honoured
+        => cluster_allow_reads_when_down: bool;
     /// Serves shard channels while the cluster is down.
-    "cluster-allow-pubsubshard-when-down" = "yes", YesNo, Live, Inert;
+    "cluster-allow-pubsubshard-when-down" = "yes", YesNo, Live, Honoured
+        => cluster_allow_pubsubshard_when_down: bool;
     /// Lets replicas move to masters that have none.
     "cluster-allow-replica-migration" = "yes", YesNo, Live, Inert;
     /// Replicas that a master keeps through such moves.

@@ -16,6 +16,8 @@ use super::connections::{Connections, Delivery};
 use super::invalidations;
 use crate::admission::{Admission, Hold};
 use crate::batch::{Batch, Gate, Recipient, Replies};
+use crate::client::Client;
+use crate::commands::subscriptions;
 use crate::driver::Driver;
 use crate::engine::{Exclusive, Mail, Permit};
 use crate::insight::latency::Event;
@@ -81,6 +83,9 @@ pub struct Front {
     stale_watches: Vec<Arc<Watch>>,
     sweep: Sweeping,
     chores: Vec<Chore>,
+    joint_chores: Vec<Chore>,
+    /// Those that may listen to a shard channel which has moved.
+    subscribers_to_review: Vec<Recipient>,
     /// When they try again at the latest.
     retry_at: Millis,
     last_tick: Millis,
@@ -108,6 +113,8 @@ impl Front {
             stale_watches: Vec::new(),
             sweep: Sweeping::Resting,
             chores: Vec::new(),
+            joint_chores: Vec::new(),
+            subscribers_to_review: Vec::new(),
             retry_at: 0,
             last_tick: now(),
             ticks: 0,
@@ -279,6 +286,8 @@ impl Front {
             || !to_unblock.is_empty()
             || !closed.is_empty()
             || !self.chores.is_empty()
+            || !self.joint_chores.is_empty()
+            || !self.subscribers_to_review.is_empty()
             || self.must_evict()
             || self.sweep == Sweeping::Due;
         has_work
@@ -372,6 +381,7 @@ impl Front {
             }
         }
         self.chores.drain(..).for_each(|chore| batch.place_chore(self.number, chore, Event::Chore));
+        self.joint_chores.drain(..).for_each(|chore| batch.place_joint_chore(chore, Event::Chore));
         self.stale_watches.drain(..).for_each(|watch| batch.place_unwatch(watch));
         while let Some((recipient, waiter)) = self.connections.to_unblock.pop() {
             batch.place_unblock(recipient, waiter);
@@ -380,23 +390,37 @@ impl Front {
             }
         }
         while let Some((recipient, client)) = self.connections.closed.pop() {
-            let (server, now, requests) =
-                (self.server, self.connections.now, &mut Default::default());
-            let session = &mut client.session();
-            batch.begin(recipient);
-            Router {
-                server,
-                batch,
-                requests,
-                client: &client,
-                session,
-                now,
-                pace: Pace::Normal,
-                alone: None,
-            }
-            .release_all();
-            batch.end();
+            self.route_unasked(batch, recipient, &client, |router| router.release_all());
         }
+        while let Some(recipient) = self.subscribers_to_review.pop() {
+            if let Some(client) = self.connections.touch(recipient).map(|it| it.client.clone())
+                && self.route_unasked(
+                    batch,
+                    recipient,
+                    &client,
+                    subscriptions::leave_moved_channels,
+                )
+                && let Some(connection) = self.connections.touch(recipient)
+            {
+                connection.shares.push_back(None);
+                connection.is_subscriber = client.session().is_subscriber();
+            }
+        }
+    }
+
+    /// Gives a connection a share that it sent nothing for. Returns whether there is anything in it.
+    fn route_unasked(
+        &self,
+        batch: &mut Batch,
+        recipient: Recipient,
+        client: &Arc<Client>,
+        work: fn(&mut Router),
+    ) -> bool {
+        let (server, now, requests) = (self.server, self.connections.now, &mut Default::default());
+        let (session, pace) = (&mut client.session(), Pace::Normal);
+        batch.begin(recipient);
+        work(&mut Router { server, batch, requests, client, session, now, pace, alone: None });
+        batch.end()
     }
 
     /// Gives each ready connection one share. It goes to the back of the queue if it has more.
@@ -479,6 +503,8 @@ impl Front {
         connections.await_gate(Gate { record, is_own: true, offset: Some(offset) });
         match message {
             Message::Chore(chore) => self.chores.push(chore),
+            Message::JointChore(chore) => self.joint_chores.push(chore),
+            Message::ChannelsMoved => self.subscribers_to_review = connections.subscribers(),
             Message::Exclusive(step) => self.request_exclusive(Occasion::Step(step)),
             Message::Adopt(client) => connections.adopt_client(client, &mut *self.driver),
             Message::Replica(id, transfer) => connections.adopt_replica(id, transfer),

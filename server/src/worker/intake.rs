@@ -149,7 +149,7 @@ impl Connection {
 
     fn note_session(&mut self, router: &mut Router) {
         (router.session.last_command_at, self.last_active) = (router.now, router.now);
-        self.is_subscriber = router.session.subscriptions.any() | router.session.is_monitor;
+        self.is_subscriber = router.session.is_subscriber();
         self.is_anonymous = router.session.login.is_anonymous();
     }
 }

@@ -61,6 +61,7 @@ fn freeing(db: &Keyspace, args: &Args) -> Result<Freeing> {
 }
 
 fn swapdb(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    db.refuse_in_cluster("SWAPDB")?;
     let first = database_number(args, 1).or(Err(INVALID_FIRST))?;
     let second = database_number(args, 2).or(Err(INVALID_SECOND))?;
     db.swap_databases(db.database(first)?, db.database(second)?);

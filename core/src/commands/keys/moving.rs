@@ -60,7 +60,11 @@ fn copy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             replace = true;
         } else if args.is(at, "db") && at + 1 < args.len() {
             at += 1;
-            target = db.database(database_number(args, at)?)?;
+            let number = database_number(args, at)?;
+            if number != 0 {
+                db.refuse_in_cluster("Copying to another database")?;
+            }
+            target = db.database(number)?;
         } else {
             return Err(CommandError::Syntax);
         }
@@ -78,6 +82,7 @@ fn copy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn move_to_database(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    db.refuse_in_cluster("MOVE")?;
     let (key, target) = (args.bytes(1), db.database(database_number(args, 2)?)?);
     if target == db.selected() {
         return Err(SAME_PLACE);

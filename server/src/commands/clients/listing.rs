@@ -95,6 +95,7 @@ fn flags(client: &Client, session: &Session) -> String {
         (session.tracking.as_ref().is_some_and(|tracking| tracking.is_broadcast()), 'B'),
         (session.is_quitting, 'c'),
         (client.peer.is_none(), 'U'),
+        (session.manner.reads_replicas, 'r'),
         (session.is_spared, 'e'),
         (session.touch == Touch::No, 'T'),
     ];

@@ -136,7 +136,7 @@ impl Launch {
             if known.len() == MAX_SPELLINGS {
                 known.clear();
             }
-            let launch = Arc::new(Self { server, entry, caller: None });
+            let launch = Arc::new(Self { server, entry, caller: None, locality: None });
             known.insert(name.into(), launch.clone());
             Ok(launch)
         })?;

@@ -11,13 +11,16 @@ use std::time::Duration;
 use ahash::AHashSet;
 use tutti_core::command::Run;
 use tutti_core::script::{Flags, Host, LogLevel};
+use tutti_core::slot::Slot;
 
 use super::super::acl::{Login, Requester};
 use super::super::prelude::*;
 use super::super::{Action, Spec, process};
 use super::{Launch, Restricted, is_read_only};
 use crate::client;
+use crate::cluster::routing::{Demand, Manner};
 use crate::insight::{ScriptNotes, monitor};
+use crate::rules::Rules;
 use crate::server::since_epoch;
 use crate::slow_scripts::Watchdog;
 
@@ -36,6 +39,8 @@ const OUT_OF_REACH: CommandError =
     CommandError::Fixed("ERR The script reached beyond the keys that it was found to keep to");
 const STALE: CommandError =
     CommandError::Fixed("ERR Can not execute the command on a stale replica");
+const OTHER_SLOT: CommandError =
+    CommandError::Fixed("ERR Script attempted to access keys that do not hash to the same slot");
 const KILLED: CommandError = CommandError::Fixed("ERR Script killed by user with SCRIPT KILL...");
 const UNKNOWN_TO_CHECK: CommandError =
     CommandError::Fixed("ERR Invalid command passed to redis.acl_check_cmd()");
@@ -51,6 +56,8 @@ pub struct ScriptHost<'a, 'k> {
     keys: Range<usize>,
     key_set: OnceCell<AHashSet<&'a [u8]>>,
     may_write: bool,
+    /// In a cluster, the one that it keeps to.
+    slot: Option<Slot>,
     /// What `TIME` said first. The clock stands still for a script.
     time: Option<Duration>,
     watchdog: Watchdog,
@@ -76,6 +83,7 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
             keys,
             key_set: OnceCell::new(),
             may_write: !declares_no_writes && !is_read_only(launch.server, request),
+            slot: None,
             time: None,
             watchdog: Watchdog::new(launch.server, program.kind),
             notes,
@@ -106,6 +114,9 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         }
         if self.launch.caller.is_none() && !self.keeps_to_keys(spec, run, args) {
             return Err(OUT_OF_REACH);
+        }
+        if let Some((rules, manner)) = self.launch.locality.as_deref() {
+            self.locate(rules, *manner, spec, args)?;
         }
         if spec.has(Write) && !self.watchdog.has_written() {
             let checks_memory = self.launch.entry.program.flags.is_none() && spec.has(DenyOom);
@@ -166,6 +177,33 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         Err(Requester { server, client, session, now }.deny_script(denial, spec, args))
     }
 
+    /// Checks that a command's keys are this node's, and in the script's one slot unless it may have several.
+    fn locate(&mut self, rules: &Rules, manner: Manner, spec: &Spec, args: &Args) -> Result {
+        let Some(routes) = &rules.routes else { return Ok(()) };
+        let demand = Demand::of(spec, args).map_err(|refusal| refusal.in_script(spec))?;
+        let transit =
+            demand.judge(routes, &rules.config, manner).map_err(|it| it.in_script(spec))?;
+        // Its declared keys were here when it began, and it may have deleted one since.
+        if let Some(transit) = transit.filter(|_| !self.keeps_to_declared(spec, args)) {
+            transit.check(self.db, [(&spec.meta, *args)]).map_err(|it| it.in_script(spec))?;
+        }
+        let keeps_to_slot = self
+            .launch
+            .entry
+            .program
+            .flags
+            .is_some_and(|it| !it.contains(Flags::ALLOW_CROSS_SLOT_KEYS));
+        let declared = self.keys.clone().next().map(|index| Slot::of(self.request.bytes(index)));
+        match demand.slot {
+            Some(slot)
+                if keeps_to_slot && *self.slot.get_or_insert(declared.unwrap_or(slot)) != slot =>
+            {
+                Err(OTHER_SLOT)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it is one of the `DEBUG` commands that a test suite can let scripts call.
     fn is_staging(&self, args: &Args) -> bool {
         self.launch.server.scripts.allows_debug.load(Relaxed)
@@ -175,7 +213,12 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
 
     #[inline]
     fn keeps_to_keys(&self, spec: &Spec, run: Run, args: &Args) -> bool {
-        let mut keeps = matches!(run, Run::Keyed(_) | Run::EachKey(..));
+        matches!(run, Run::Keyed(_) | Run::EachKey(..)) && self.keeps_to_declared(spec, args)
+    }
+
+    #[inline]
+    fn keeps_to_declared(&self, spec: &Spec, args: &Args) -> bool {
+        let mut keeps = true;
         match spec.only_key {
             Some(index) => keeps &= self.is_declared(args.bytes(index)),
             None => spec.meta.for_each_key(args, |at, _| keeps &= self.is_declared(args.bytes(at))),

@@ -26,8 +26,10 @@ use super::Action;
 use super::prelude::*;
 use crate::admission::MASTER_DOWN;
 use crate::batch::{Job, Plan};
-use crate::client::Client;
+use crate::client::{Client, Kind};
+use crate::cluster::routing::Manner;
 use crate::insight::ScriptNotes;
+use crate::rules::Rules;
 use crate::server::Server;
 
 /// The index of the number of keys, in every command that runs a program.
@@ -39,6 +41,8 @@ const ANY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:one_s
 const NEGATIVE_KEYS: CommandError = CommandError::Fixed("ERR Number of keys can't be negative");
 const MISSING_KEYS: CommandError =
     CommandError::Fixed("ERR Number of keys can't be greater than number of args");
+const NOT_IN_CLUSTER: CommandError =
+    CommandError::Fixed("ERR Can not run script on cluster, 'no-cluster' flag is set.");
 const MAY_WRITE: CommandError =
     CommandError::Fixed("ERR Can not execute a script with write flag using *_ro command.");
 
@@ -84,6 +88,8 @@ struct Launch {
     entry: Arc<Entry>,
     /// Given to a program that has every shard, which lets it call the server's own commands.
     caller: Option<Arc<Client>>,
+    /// With it in a cluster, where its keys may be anybody's.
+    locality: Option<Box<(Arc<Rules>, Manner)>>,
 }
 
 impl Launch {
@@ -93,13 +99,27 @@ impl Launch {
         if flags.is_some_and(|set| !set.contains(Flags::NO_WRITES)) && is_read_only(server, args) {
             return Err(MAY_WRITE);
         }
+        if call.rules.routes.is_some() && flags.unwrap_or_default().contains(Flags::NO_CLUSTER) {
+            return Err(NOT_IN_CLUSTER);
+        }
         let as_data = |action| if let Action::Data(run) = action { Some(run) } else { None };
         let reach = entry.program.reach();
         let reaches_everywhere =
             !reach.is_some_and(|it| it.keeps_to_keys(args, keys.len(), &server.registry, as_data));
         let launch = match reaches_everywhere {
             true => {
-                Arc::new(Self { server, entry: entry.clone(), caller: Some(call.client.clone()) })
+                let locality = call
+                    .rules
+                    .routes
+                    .as_ref()
+                    .filter(|_| call.session.kind != Kind::Master)
+                    .map(|_| Box::new((server.rules(), call.session.manner)));
+                Arc::new(Self {
+                    server,
+                    entry: entry.clone(),
+                    caller: Some(call.client.clone()),
+                    locality,
+                })
             }
             false => self,
         };

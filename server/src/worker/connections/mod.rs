@@ -162,6 +162,14 @@ impl Connections {
         }
     }
 
+    pub fn subscribers(&self) -> Vec<Recipient> {
+        let open =
+            self.by_token.iter().enumerate().filter_map(|(token, it)| Some((token, it.as_ref()?)));
+        open.filter(|(_, it)| it.is_subscriber)
+            .map(|(token, it)| Recipient { token, id: it.id })
+            .collect()
+    }
+
     pub fn find(&self, id: ClientId) -> Option<Recipient> {
         self.tokens.get(&id).map(|&token| Recipient { token, id })
     }
