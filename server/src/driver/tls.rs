@@ -312,16 +312,17 @@ mod tests {
     #[test]
     fn a_handshake_has_its_own_time_however_its_token_was_used_before() {
         #[expect(deprecated, reason = "ring is the one provider that is built")]
-        let settings = ServerConfig::builder().with_no_client_auth();
+        let settings = rustls::ServerConfig::builder().with_no_client_auth();
         let settings =
             Arc::new(settings.with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new())));
         let socket = Arc::new(Socket::pair(Domain::UNIX, Type::STREAM, None).unwrap().0);
         let (mut tls, mut failures) = (Tls::new(Silent), Failures::default());
 
-        let token = tls.open_tls(socket.clone(), settings.clone()).unwrap();
+        let session = || rustls::ServerConnection::new(settings.clone()).unwrap().into();
+        let token = tls.open_tls(socket.clone(), session()).unwrap();
         tls.close(token);
         tls.handshakes[0].0 -= Duration::from_secs(1);
-        tls.open_tls(socket, settings).unwrap();
+        tls.open_tls(socket, session()).unwrap();
         let deadline = tls.handshakes[1].0 + HANDSHAKE_PATIENCE;
 
         tls.end_stalled_handshakes(deadline, &mut failures);
