@@ -15,8 +15,9 @@ use crate::harness::{Value, connect_socket};
 const VISITS_PER_ROUND: usize = 400;
 const OPEN_CONNECTIONS: usize = 5;
 
-/// They end the server, take long whatever they are given, or get their arguments here.
-const LEFT_OUT: [&str; 4] = ["shutdown", "pfselftest", "client|pause", "config|set"];
+/// They end the server, take long whatever they are given, get their arguments here, or would connect to a random host.
+const LEFT_OUT: &[&str] =
+    &["shutdown", "pfselftest", "client|pause", "config|set", "replicaof", "slaveof", "migrate"];
 /// Beginnings of the directives that would move the server, lock the test out or lift its cap on values.
 const FIXED_DIRECTIVES: [&str; 8] =
     ["bind", "port", "tls-", "metrics-port", "requirepass", "maxclients", "proto-max", "rdma-"];
