@@ -4,7 +4,8 @@
 //! the memory. So it waits in a file without a name, unless there is no key to lose.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Seek, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -24,6 +25,7 @@ use crate::persistence::{self, Attempt, Shards};
 use crate::server::{Server, now};
 
 const MARK_BYTES: usize = 40;
+const BUFFER_BYTES: usize = 128 * 1024;
 /// What a snapshot of unknown size is taken to have, as far as making room for the keys that it announces goes.
 const UNKNOWN_BYTES: u64 = 4 << 30;
 
@@ -87,8 +89,7 @@ fn open(master: &mut Outbound) -> io::Result<(impl Read + Send + use<'_>, Option
             "the master sent \"{start}\" in place of a snapshot"
         )));
     }
-    let body = Body { inner: master.take(size.unwrap_or(u64::MAX)), mark, held: Vec::new() };
-    Ok((BufReader::new(body), size))
+    Ok((Body::new(master.take(size.unwrap_or(u64::MAX)), mark), size))
 }
 
 fn with_options<T>(server: &Server, total_bytes: u64, work: impl FnOnce(LoadOptions) -> T) -> T {
@@ -157,28 +158,33 @@ fn keeping_alive<T>(master: &mut Outbound, work: impl FnOnce() -> T) -> T {
 struct Body<R> {
     inner: R,
     mark: Option<[u8; MARK_BYTES]>,
-    /// The last bytes that arrived, which may turn out to be the mark.
-    held: Vec<u8>,
+    buffer: Box<[u8]>,
+    /// What it has yet to hand out. The last of that may turn out to be the mark.
+    held: Range<usize>,
+}
+
+impl<R> Body<R> {
+    fn new(inner: R, mark: Option<[u8; MARK_BYTES]>) -> Self {
+        Self { inner, mark, buffer: vec![0; BUFFER_BYTES].into(), held: 0..0 }
+    }
 }
 
 impl<R: Read> Read for Body<R> {
-    /// `buffer` must be longer than a mark.
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(mark) = self.mark else { return self.inner.read(buffer) };
-        while self.held != mark {
-            let (held, room) = buffer.split_at_mut(self.held.len());
-            held.copy_from_slice(&self.held);
-            let filled = match self.inner.read(room)? {
-                0 => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the master hung up")),
-                read => held.len() + read,
-            };
-            let certain = filled.saturating_sub(MARK_BYTES);
-            buffer[certain..filled].clone_into(&mut self.held);
-            if certain > 0 {
-                return Ok(certain);
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let Some(mark) = self.mark else { return self.inner.read(out) };
+        while self.held.len() <= MARK_BYTES {
+            if self.buffer[self.held.clone()] == mark {
+                return Ok(0);
             }
+            self.buffer.copy_within(self.held.clone(), 0);
+            self.held = 0..self.held.len();
+            self.held.end += match self.inner.read(&mut self.buffer[self.held.end..])? {
+                0 => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the master hung up")),
+                read => read,
+            };
         }
-        Ok(0)
+        let mut certain = &self.buffer[self.held.start..self.held.end - MARK_BYTES];
+        certain.read(out).inspect(|read| self.held.start += read)
     }
 }
 
@@ -216,9 +222,7 @@ mod tests {
         let all = [&text[..], &mark].concat();
         let read = |inner: &mut dyn Read| {
             let mut body = Vec::new();
-            BufReader::new(Body { inner, mark: Some(mark), held: Vec::new() })
-                .read_to_end(&mut body)
-                .map(|_| body)
+            Body::new(inner, Some(mark)).read_to_end(&mut body).map(|_| body)
         };
         for at in 0..all.len() {
             assert_eq!(read(&mut all[..at].chain(&all[at..])).unwrap(), text);
