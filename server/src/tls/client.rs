@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::{TlsError, authorities, blame, certificates, ciphers, private_key, provider, required};
+use super::{TlsError, authorities, blame, certificates, ciphers, private_key, provider};
 use crate::config::Config;
 
 /// Reads the files afresh, so a new connection has a certificate that was renewed.
@@ -35,7 +35,8 @@ pub fn load_client(config: &Config) -> Result<Arc<ClientConfig>, TlsError> {
     };
     let Some(chain) = chain else { return Ok(Arc::new(builder.with_no_client_auth())) };
     let chain = certificates(chain).map_err(blame(chain_name))?;
-    let key = required(key).and_then(private_key).map_err(blame(key_name))?;
+    let key = key.as_deref().ok_or("a certificate needs it".into()).and_then(private_key);
+    let key = key.map_err(blame(key_name))?;
     builder.with_client_auth_cert(chain, key).map(Arc::new).map_err(blame(key_name))
 }
 

@@ -136,7 +136,7 @@ fn trust_folder(folder: &Path, roots: &mut RootCertStore) -> Result<(), String> 
 }
 
 fn required(path: &Option<PathBuf>) -> Result<&Path, String> {
-    Ok(path.as_deref().ok_or("TLS needs it")?)
+    Ok(path.as_deref().ok_or("tls-port needs it")?)
 }
 
 fn about<Problem: Display>(path: &Path) -> impl Fn(Problem) -> String {
