@@ -36,6 +36,8 @@ pub enum Begin {
     Index(usize),
     /// After this word, looked for from this index on.
     Keyword(&'static str, usize),
+    /// The same, looked for backwards from so many arguments before the end.
+    LastKeyword(&'static str, usize),
     Unknown,
 }
 
@@ -94,6 +96,9 @@ impl Keys {
             Begin::Index(index) => index,
             Begin::Keyword(word, from) => {
                 (from..args.len()).find(|&index| args.is(index, word))? + 1
+            }
+            Begin::LastKeyword(word, from_end) => {
+                (1..=args.len().checked_sub(from_end)?).rfind(|&index| args.is(index, word))? + 1
             }
             Begin::Unknown => return None,
         };

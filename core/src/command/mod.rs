@@ -106,6 +106,7 @@ named! {
         Stale = "stale",
         SkipMonitor = "skip_monitor",
         SkipSlowlog = "skip_slowlog",
+        Asking = "asking",
         Fast = "fast",
         NoAuth = "no_auth",
         NoMandatoryKeys = "no_mandatory_keys",

@@ -34,6 +34,7 @@ pub const FAMILIES: &[&Family] = &[
     &hashes::FAMILY,
     &hashes::deadlines::FAMILY,
     &hashes::writes::FAMILY,
+    &keys::ASKING,
     &keys::DATABASES,
     &keys::DUMP,
     &keys::EXPIRY,

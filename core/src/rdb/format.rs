@@ -17,6 +17,8 @@ impl Version {
     pub const STREAMS: Self = Self(9);
     pub const FUNCTIONS: Self = Self(10);
     pub const STREAM_COUNTERS: Self = Self(10);
+    /// The newest that Redis 7.0 reads.
+    pub const REDIS_7: Self = Self(10);
     pub const CONSUMER_ACTIVITY: Self = Self(11);
     pub const FIELD_DEADLINES: Self = Self(12);
     pub const PRODUCERS: Self = Self(13);

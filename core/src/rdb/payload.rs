@@ -10,7 +10,7 @@ use super::{
 use crate::CommandError::{self, Fixed};
 use crate::settings::Settings;
 
-const UNSEALED: CommandError = Fixed("ERR DUMP payload version or checksum are wrong");
+pub const UNSEALED: CommandError = Fixed("ERR DUMP payload version or checksum are wrong");
 const NOT_A_LIBRARY: CommandError = Fixed("ERR given type is not a function");
 const PRERELEASE: CommandError = Fixed("ERR Pre-GA function format not supported");
 const BAD_LIBRARY: CommandError = Fixed("ERR Failed loading library payload");
@@ -32,16 +32,18 @@ pub fn seal(settings: &Settings, reader: Reader, write: impl FnOnce(&mut Output)
 pub struct Payload<'a> {
     body: Input<'a>,
     dialect: Dialect,
+    pub version: Version,
 }
 
 impl<'a> Payload<'a> {
     pub fn open(payload: &'a [u8]) -> crate::Result<Self> {
         let (summed, &checksum) = payload.split_last_chunk().ok_or(UNSEALED)?;
         let (body, &version) = summed.split_last_chunk().ok_or(UNSEALED)?;
-        let dialect = Version(u16::from_le_bytes(version)).dialect().ok_or(UNSEALED)?;
+        let version = Version(u16::from_le_bytes(version));
+        let dialect = version.dialect().ok_or(UNSEALED)?;
         let checksum = u64::from_le_bytes(checksum);
         let is_intact = checksum == 0 || checksum == crc_fast::checksum(CHECKSUM, summed);
-        is_intact.then_some(Self { body: Input(body), dialect }).ok_or(UNSEALED)
+        is_intact.then_some(Self { body: Input(body), dialect, version }).ok_or(UNSEALED)
     }
 
     /// A value's type, and the bytes for a [`super::Decoder`].

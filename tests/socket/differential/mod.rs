@@ -6,6 +6,7 @@
 mod compare;
 mod dataset;
 mod events;
+mod peers;
 mod pools;
 mod replay;
 mod template;

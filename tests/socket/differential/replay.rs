@@ -12,10 +12,10 @@ use crate::harness::{Client, Program, Server, Value, encode, wait_until};
 
 /// The most milliseconds in the pool `soon`.
 const LATEST_NEAR_DEADLINE: i64 = 20;
-const COMMANDS_PER_CHECK: usize = 400;
+pub const COMMANDS_PER_CHECK: usize = 400;
 
 /// What two servers would answer differently, and so only a log can check.
-const TIME_AND_CHANCE: Family = Family {
+pub const TIME_AND_CHANCE: Family = Family {
     name: "time and chance",
     pools: &[
         ("soon", "1 1 2 3 5 10 20"),
@@ -61,7 +61,7 @@ const TIME_AND_CHANCE: Family = Family {
 /// What needs Redis's modules, and what its own log does not bring back. That leaves results to the order
 /// of tables and the shape of trees, lets fields lapse under `HPERSIST`, `FNX` and `FXX`, and adds a
 /// duplicate message whose original was trimmed.
-const BEYOND_REDIS: Family = Family {
+pub const BEYOND_REDIS: Family = Family {
     name: "beyond Redis",
     pools: &[("bound", r#"- + "[a" "(c" "[1""#), ("filter", "filter0 filter1"), ("digit", "1 2 3")],
     templates: &[
@@ -100,11 +100,7 @@ fn the_log_and_a_snapshot_bring_back_what_was_written() {
             load.choose_forms(&mut client);
             for reload in ["LOADAOF", reload] {
                 client.ok(&["DEBUG", reload]);
-                let after = digests(&mut client);
-                let mut both = before.iter().chain(&after);
-                if let Some((key, _)) =
-                    both.find(|one| !before.contains(one) || !after.contains(one))
-                {
+                if let Some(key) = culprit(&before, &digests(&mut client)) {
                     load.fail(round, key, &format!("DEBUG {reload} changed it"));
                 }
             }
@@ -132,7 +128,7 @@ fn the_log_of_redis_brings_back_what_it_does_in_redis() {
         });
         // Redis's log leaves some things out, so Redis goes by it too.
         theirs.ok(&["DEBUG", "LOADAOF"]);
-        for_each_key(&mut theirs, |client, key| _ = client.call(&[b"HRANDFIELD", key]));
+        for_each_key(&mut theirs, |client, _, key| _ = client.call(&[b"HRANDFIELD", key]));
         theirs.ok(&["CONFIG", "SET", "appendonly", "no"]);
 
         let tutti =
@@ -158,19 +154,28 @@ fn the_log_of_redis_brings_back_what_it_does_in_redis() {
 }
 
 /// Random writes, and what they were.
-struct Load {
-    mix: Mix,
+pub struct Load {
+    /// Which commands it leaves out.
+    pub skips: fn(&[&str]) -> bool,
+    pub mix: Mix,
     transactions: Generator,
     extras: Vec<Generator>,
     rng: Rng,
-    history: Vec<(usize, Command, Value)>,
+    pub history: Vec<(usize, Command, Value)>,
 }
 
 impl Load {
-    fn new(extras: &[&Family]) -> Self {
+    pub fn new(extras: &[&Family]) -> Self {
         let (mix, transactions) = (Mix::from_env(), Generator::new(&transactions::FAMILY));
         let extras = extras.iter().map(|family| Generator::new(family)).collect();
-        Self { rng: Rng::with_seed(mix.seed), mix, transactions, extras, history: Vec::new() }
+        Self {
+            skips: |_| false,
+            rng: Rng::with_seed(mix.seed),
+            mix,
+            transactions,
+            extras,
+            history: Vec::new(),
+        }
     }
 
     fn choose_forms(&mut self, client: &mut Client) {
@@ -180,7 +185,7 @@ impl Load {
     }
 
     /// Sends pipelines on two connections at once, and waits until their near deadlines have passed.
-    fn write(&mut self, server: &Server, round: usize) {
+    pub fn write(&mut self, server: &Server, round: usize) {
         let mut clients = [server.client(), server.client()];
         let end = self.history.len() + COMMANDS_PER_CHECK;
         while self.history.len() < end {
@@ -210,15 +215,18 @@ impl Load {
 
     fn command(&mut self, round: usize) -> Command {
         let rng = &mut self.rng;
-        match rng.u8(..100) {
+        let command = match rng.u8(..100) {
             0..8 => self.transactions.command(rng),
             8..35 => self.extras[rng.usize(..self.extras.len())].command(rng),
             _ => self.mix.command(rng, round, None),
-        }
+        };
+        let words: Vec<_> =
+            command.words.iter().map(|it| str::from_utf8(it).unwrap_or("")).collect();
+        if (self.skips)(&words) { self.command(round) } else { command }
     }
 
     /// Shows the commands that name `key`, and those that say where and when they ran.
-    fn fail(&self, round: usize, key: &[u8], difference: &str) -> ! {
+    pub fn fail(&self, round: usize, key: &[u8], difference: &str) -> ! {
         let frames = ["SELECT", "SWAPDB", "MULTI", "EXEC", "DISCARD"].map(str::as_bytes);
         let steps = self.history.iter().filter(|(_, Command { words, .. }, reply)| {
             (words[1..].iter().any(|word| word == key) || frames.contains(&&words[0][..]))
@@ -237,23 +245,30 @@ impl Load {
     }
 }
 
-fn for_each_key(client: &mut Client, mut visit: impl FnMut(&mut Client, &[u8])) {
-    for database in 0..dataset::DATABASES {
-        client.ok(&["SELECT", &database.to_string()]);
-        dataset::strings(&client.call(&["KEYS", "*"])).for_each(|key| visit(client, key));
+pub fn for_each_key(client: &mut Client, mut visit: impl FnMut(&mut Client, &str, &[u8])) {
+    for database in (0..dataset::DATABASES).map(|number| number.to_string()) {
+        client.ok(&["SELECT", &database]);
+        dataset::strings(&client.call(&["KEYS", "*"]))
+            .for_each(|key| visit(client, &database, key));
     }
 }
 
 /// The digest of each key that holds anything, which names a culprit, and then that of everything.
-fn digests(client: &mut Client) -> Vec<(Vec<u8>, Value)> {
+pub fn digests(client: &mut Client) -> Vec<(Vec<u8>, Value)> {
     let nothing = client.call(&["DEBUG", "DIGEST-VALUE", "no such key"]);
     let mut digests = Vec::new();
-    for_each_key(client, |client, key| {
+    for_each_key(client, |client, _, key| {
         digests.push((key.to_vec(), client.call(&[&b"DEBUG"[..], b"DIGEST-VALUE", key])));
     });
     digests.retain(|(_, digest)| *digest != nothing);
     digests.push((b"*".to_vec(), client.call(&["DEBUG", "DIGEST"])));
     digests
+}
+
+/// The first key in which two lists of [`digests`] differ.
+pub fn culprit<'d>(one: &'d [(Vec<u8>, Value)], other: &'d [(Vec<u8>, Value)]) -> Option<&'d [u8]> {
+    let differing = one.iter().chain(other).find(|it| !one.contains(it) || !other.contains(it));
+    differing.map(|(key, _)| &key[..])
 }
 
 /// Leaves of a reply what two servers that loaded one log agree on.

@@ -56,6 +56,16 @@ pub enum Deletion {
     StillNeeded = 2,
 }
 
+/// The entries that a trim removed.
+#[derive(Default)]
+pub struct Trimmed {
+    pub count: usize,
+    /// Those that it also took off pending lists.
+    pub released: Vec<Id>,
+    /// Those that came after an entry that stays.
+    pub gaps: Vec<Id>,
+}
+
 impl Stream {
     pub fn new(retention: Retention) -> Self {
         let (log, groups) = Default::default();
@@ -72,27 +82,36 @@ impl Stream {
             References::Respect if veto(&self.groups, id) != Verdict::Remove => {
                 return Deletion::StillNeeded;
             }
-            References::Delete => acknowledge_everywhere(&mut self.groups, id),
+            References::Delete => _ = acknowledge_everywhere(&mut self.groups, id),
             _ => {}
         }
         if self.log.delete(id) { Deletion::Done } else { Deletion::Missing }
     }
 
-    /// Returns how many entries it removed.
     #[inline]
-    pub fn trim(&mut self, trim: Trim, references: References) -> usize {
+    pub fn trim(&mut self, trim: Trim, references: References) -> Trimmed {
         let Self { log, groups, .. } = self;
-        match references {
+        let (mut released, mut gaps, mut has_kept) = (Vec::new(), Vec::new(), false);
+        let count = match references {
             References::Keep => log.trim(trim, None),
-            References::Respect => log.trim(trim, Some(&mut |id| veto(groups, id))),
+            References::Respect => {
+                let mut respect = |id| {
+                    let verdict = veto(groups, id);
+                    has_kept |= verdict == Verdict::Keep;
+                    gaps.extend((has_kept && verdict == Verdict::Remove).then_some(id));
+                    verdict
+                };
+                log.trim(trim, Some(&mut respect))
+            }
             References::Delete => {
                 let mut release = |id| {
-                    acknowledge_everywhere(groups, id);
+                    released.extend(acknowledge_everywhere(groups, id).then_some(id));
                     Verdict::Remove
                 };
                 log.trim(trim, Some(&mut release))
             }
-        }
+        };
+        Trimmed { count, released, gaps }
     }
 
     /// Has the stream's blocked readers try again at `moment`, if not sooner.
@@ -113,11 +132,14 @@ fn veto(groups: &OrderedMap<Name, Group>, id: Id) -> Verdict {
     objection.unwrap_or(Verdict::Remove)
 }
 
-fn acknowledge_everywhere(groups: &mut OrderedMap<Name, Group>, id: Id) {
+/// Tells whether the entry was pending anywhere.
+fn acknowledge_everywhere(groups: &mut OrderedMap<Name, Group>, id: Id) -> bool {
     let holders = groups.iter().filter(|(_, group)| group.pending().get(&id).is_some());
-    for name in holders.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-        groups.get_mut(&name).expect("it was just listed").acknowledge(id);
+    let names: Vec<_> = holders.map(|(name, _)| name.clone()).collect();
+    for name in &names {
+        groups.get_mut(name).expect("it was just listed").acknowledge(id);
     }
+    !names.is_empty()
 }
 
 impl Object for Stream {

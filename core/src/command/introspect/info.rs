@@ -103,6 +103,9 @@ fn describe_keys(keys: &Keys, reply: &mut Reply) {
         Begin::Keyword(word, from) => {
             search_step("keyword", Some(word), &[("startfrom", from as i64)], reply);
         }
+        Begin::LastKeyword(word, from_end) => {
+            search_step("keyword", Some(word), &[("startfrom", -(from_end as i64))], reply);
+        }
         Begin::Unknown => search_step("unknown", None, &[], reply),
     }
     reply.bulk("find_keys");

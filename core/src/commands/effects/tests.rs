@@ -178,8 +178,22 @@ fn streams_have_exact_ids_trims_and_deliveries() {
         XACKDEL s g IDS 1 3000-1                    => XACK s g 3000-1; XDEL s 3000-1
         XADD s IDMP p t * f v                       => XADD s 13000-0 f v; XCFGSET s IDMP-DURATION 100 IDMP-MAXSIZE 100; XIDMPRECORD s p t 13000-0
         XADD s IDMP p t * f v                       => XADD s IDMP p t 13000-0 f v
-        XTRIM s MINID ~ 99999 DELREF                => XTRIM s MAXLEN 0 DELREF";
+        XTRIM s MINID ~ 99999 DELREF                => XTRIM s MAXLEN 0";
     assert_effects(Settings { stream_node_max_entries: 2, ..Settings::default() }, script);
+}
+
+#[test]
+fn trims_that_mind_references_are_said_without_those_options() {
+    let script = r"
+        XADD s 1-1 f v
+        XADD s 1-2 f v
+        XADD s 1-3 f v
+        XGROUP CREATE s g $
+        XCLAIM s g a 0 1-2 FORCE JUSTID     => XGROUP CREATECONSUMER s g a; XCLAIM s g a 0 1-2 TIME 5000 RETRYCOUNT 1 FORCE JUSTID
+        XTRIM s MAXLEN 0 ACKED              => XTRIM s MAXLEN 2; XDEL s 1-3; XSETID s 1-3 MAXDELETEDID 0-0 MAXDELETEDID 0-0
+        XADD s DELREF MAXLEN 1 1-4 f v      => XADD s MAXLEN 1 1-4 f v; XACK s g 1-2
+        XSETID s 2-0 MAXDELETEDID 1-1 MAXDELETEDID 0-0  => XSETID s 2-0";
+    assert_effects(Settings::default(), script);
 }
 
 #[test]

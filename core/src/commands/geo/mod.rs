@@ -2,6 +2,7 @@
 
 mod area;
 mod grid;
+mod polygon;
 pub mod search;
 
 use super::prelude::*;

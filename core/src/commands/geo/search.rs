@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::area::{Area, Shape};
 use super::grid::Point;
+use super::polygon::Polygon;
 use super::{parse_point, parse_unit, reply_distance, reply_point};
 use crate::collections::sorted::{Direction, Limits, Scored, SortedSet};
 use crate::command::{Access, Begin};
@@ -155,6 +156,9 @@ struct Query<'a> {
     origin: Option<Origin>,
     center: Option<Point>,
     shape: Option<Shape>,
+    /// Whether the command is an effect, which alone may have a polygon in the place of a shape.
+    is_effect: bool,
+    polygon: Option<Polygon>,
     unit_meters: f64,
     order: Option<Direction>,
     count: Option<usize>,
@@ -176,9 +180,9 @@ fn search(
     origin: Origin,
     storing: Storing,
 ) -> Result {
-    let limits = Limits::of(db);
+    let (limits, is_effect) = (Limits::of(db), db.applies_effects());
     let set = read(db, args.bytes(if storing == Storing::Always { 2 } else { 1 }))?;
-    let query = Query::parse(args, set, origin, storing)?;
+    let query = Query::parse(args, set, origin, storing, is_effect)?;
     let hits = query.hits(set);
     let Some(destination) = query.destination else {
         query.reply(&hits, reply);
@@ -199,9 +203,15 @@ fn search(
 }
 
 impl<'a> Query<'a> {
-    fn parse(args: &Args<'a>, set: SortedSet, origin: Origin, storing: Storing) -> Result<Self> {
+    fn parse(
+        args: &Args<'a>,
+        set: SortedSet,
+        origin: Origin,
+        storing: Storing,
+        is_effect: bool,
+    ) -> Result<Self> {
         let destination = (storing == Storing::Always).then(|| args.bytes(1));
-        let mut query = Self { destination, ..Self::default() };
+        let mut query = Self { destination, is_effect, ..Self::default() };
         let mut index = match origin {
             Origin::Options => 2 + usize::from(destination.is_some()),
             Origin::Point => {
@@ -269,6 +279,11 @@ impl<'a> Query<'a> {
             self.read_radius(args, index + 1)
         } else if has("bybox", 3) && !matches!(self.shape, Some(Shape::Circle { .. })) {
             self.read_box(args, index + 1)
+        } else if has("bypolygon", 1) && self.is_effect {
+            let (polygon, next) = Polygon::parse(args, index + 1)?;
+            (self.center, self.unit_meters) = (Some(polygon.center()), 1.0);
+            self.polygon = Some(polygon);
+            Ok(next)
         } else {
             Err(CommandError::Syntax)
         }
@@ -313,6 +328,7 @@ impl<'a> Query<'a> {
             )));
         }
         let lacking: &[u8] = match (self.origin, self.shape) {
+            _ if self.polygon.is_some() => return Ok(()),
             (None, _) if has_options => b"FROMMEMBER or FROMLONLAT",
             (_, None) if has_options => b"BYRADIUS and BYBOX",
             _ if self.any && self.count.is_none() => return Err(ANY_WITHOUT_COUNT),
@@ -333,8 +349,17 @@ impl<'a> Query<'a> {
     }
 
     fn hits<'s>(&self, set: SortedSet<'s>) -> Vec<Hit<'s>> {
-        let (Some(center), Some(shape)) = (self.center, self.shape) else { return Vec::new() };
-        let area = Area { center, shape };
+        match (self.center, self.shape, &self.polygon) {
+            (Some(center), _, Some(polygon)) => self.chosen(set.iter().filter_map(|scored| {
+                let point = Point::of_score(scored.score);
+                polygon.contains(point).then(|| (scored, center.distance(point)))
+            })),
+            (Some(center), Some(shape), _) => self.hits_in(Area { center, shape }, set),
+            _ => Vec::new(),
+        }
+    }
+
+    fn hits_in<'s>(&self, area: Area, set: SortedSet<'s>) -> Vec<Hit<'s>> {
         let candidates = area.cells().flat_map(|cell| {
             let rank = |score| set.count_below(score, |_| false);
             set.range(rank(cell.scores().start)..rank(cell.scores().end), Direction::Up)
@@ -345,6 +370,11 @@ impl<'a> Query<'a> {
                 area.distance_if_inside(Point::of_score(scored.score))? / self.unit_meters,
             ))
         });
+        self.chosen(inside)
+    }
+
+    /// Applies the count and the order.
+    fn chosen<'s>(&self, inside: impl Iterator<Item = Hit<'s>>) -> Vec<Hit<'s>> {
         let count = self.count.unwrap_or(usize::MAX);
         let mut hits: Vec<_> = inside.take(if self.any { count } else { usize::MAX }).collect();
         // A count alone asks for the nearest.

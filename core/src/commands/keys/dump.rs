@@ -1,12 +1,14 @@
 //! Taking a value to another server, as a payload in the RDB format.
 
 use super::{DANGEROUS, generic};
+use crate::collections::hash::Hash;
 use crate::commands::deadline::Unit;
 use crate::commands::prelude::*;
 use crate::effect;
-use crate::keyspace::{Remembered, Word};
+use crate::keyspace::{Remembered, Reporter, Word};
 use crate::rdb::payload::{self, Payload};
-use crate::rdb::{Decoder, Reader};
+use crate::rdb::{Decoder, Reader, Version};
+use crate::store::Value;
 
 const BUSY_KEY: CommandError = CommandError::Fixed("BUSYKEY Target key name already exists.");
 const BAD_DATA: CommandError = CommandError::Fixed("ERR Bad data format");
@@ -25,16 +27,27 @@ pub const FAMILY: Family = generic(&[
         .tips(&["nondeterministic_output"])
         .syntax("key")
         .docs("2.6.0", "Packs a value into bytes that RESTORE takes."),
-    Command::new("restore", AtLeast(4), Run::Keyed(restore))
+    restoring("restore")
         .flags(&[Write, DenyOom])
+        .docs("2.6.0", "Makes a key of what DUMP returned, here or on another server."),
+]);
+
+/// Redis's effects have this command too.
+pub const ASKING_FAMILY: Family = Family { group: "server", ..generic(&[ASKING]) };
+
+const ASKING: Command = restoring("restore-asking")
+    .flags(&[Write, DenyOom, Asking])
+    .docs("3.0.0", "As RESTORE, in a slot that this node is still importing.");
+
+const fn restoring(name: &'static str) -> Command {
+    Command::new(name, AtLeast(4), Run::Keyed(restore))
         .acl(DANGEROUS)
-        .keys(&[Keys::at(1, &[OW, Update])])
+        .keys(const { &[Keys::at(1, &[OW, Update])] })
         .syntax(
             "key ttl:int serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds:int] \
              [FREQ frequency:int]",
         )
-        .docs("2.6.0", "Makes a key of what DUMP returned, here or on another server."),
-]);
+}
 
 fn dump(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let settings = db.settings();
@@ -89,7 +102,9 @@ fn restore(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         0 => None,
         amount => Some(unit.deadline(amount, db.now(), "restore")?),
     };
-    let (layout, bytes) = Payload::open(args.bytes(PAYLOAD))?.value().map_err(|_| BAD_DATA)?;
+    let payload = Payload::open(args.bytes(PAYLOAD))?;
+    let is_new_format = payload.version > Version::REDIS_7;
+    let (layout, bytes) = payload.value().map_err(|_| BAD_DATA)?;
     let mut decoder = Decoder::new(db.settings(), db.hasher());
     let content = decoder.value(layout, bytes).ok().flatten().ok_or(BAD_DATA)?;
     if remembered.deadline.is_some_and(|deadline| deadline <= db.horizon()) {
@@ -100,15 +115,37 @@ fn restore(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         }
     } else {
         db.restore(key, layout.kind(), content, remembered);
-        if let (Some(deadline), Unit::Px, Some(mut effects)) =
-            (remembered.deadline, unit, db.effects())
-        {
-            let rest = (PAYLOAD..args.len()).map(|index| Word::of_arg(args, index));
-            effects.report(
-                effect!["RESTORE", key, deadline].into_iter().chain(rest).chain(effect!["ABSTTL"]),
-            );
-        }
+        let settings = db.settings();
+        db.report_change(key, |mut effects, value| {
+            let value = value.expect("it was just restored");
+            if value.kind() == Kind::Hash && value.has_inner_deadlines() {
+                return report_timed_hash(effects, value);
+            }
+            // A payload names its writer's version, which an older server refuses whatever it holds.
+            let older = is_new_format
+                .then(|| payload::seal(settings, Reader::Redis, |out| out.value(None, value)));
+            let payload = older.as_deref().map_or(Word::of_arg(args, PAYLOAD), Word::Bytes);
+            let head = effect!["RESTORE", key, value.deadline().unwrap_or(0), payload];
+            let options = args.from(PAYLOAD + 1).map(Word::Bytes);
+            let absolute =
+                (unit == Unit::Px && value.deadline().is_some()).then_some("ABSTTL".into());
+            effects.report(head.into_iter().chain(options).chain(absolute));
+        });
     }
     reply.ok();
     Ok(())
+}
+
+/// Redis and Valkey have no payload for it in common.
+fn report_timed_hash(mut effects: Reporter, value: Value) {
+    let (key, fields) = (value.key(), || Hash::of(Some(value)).iter_with_deadlines());
+    effects.report(effect!["DEL", key]);
+    let pairs = fields().flat_map(|((name, value), _)| effect![name, value]);
+    effects.report_each(&effect!["HSET", key], pairs, &[]);
+    for (name, deadline) in fields().filter_map(|((name, _), deadline)| Some((name, deadline?))) {
+        effects.report(effect!["HPEXPIREAT", key, deadline, "FIELDS", 1, name]);
+    }
+    if let Some(deadline) = value.deadline() {
+        effects.report(effect!["PEXPIREAT", key, deadline]);
+    }
 }

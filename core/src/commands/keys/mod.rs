@@ -9,7 +9,7 @@ mod object;
 mod presence;
 
 pub use databases::FAMILY as DATABASES;
-pub use dump::FAMILY as DUMP;
+pub use dump::{ASKING_FAMILY as ASKING, FAMILY as DUMP};
 pub use expiry::FAMILY as EXPIRY;
 pub use listing::FAMILY as LISTING;
 pub use moving::FAMILY as MOVING;

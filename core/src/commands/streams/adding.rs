@@ -2,11 +2,13 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::effects::{report_retention, report_trim, report_unusual_retention, trim_options};
+use super::effects::{
+    report_rest_of_trim, report_retention, report_trim, report_unusual_retention, trim_options,
+};
 use super::ids::NewId;
 use super::removing::TrimOptions;
 use super::*;
-use crate::collections::stream::{Fields, NodeLimits, References};
+use crate::collections::stream::{Fields, NodeLimits, Trimmed};
 use crate::keyspace::Reporter;
 
 pub const FAMILY: Family = family(&[
@@ -188,8 +190,8 @@ fn xadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if let Some((producer, token)) = message {
         stream.producers.get_or_insert_default().record(producer, token, id, stream.retention);
     }
-    let trimmed = trim
-        .and_then(|(trim, references)| (stream.trim(trim, references) > 0).then_some(references));
+    let trimmed = trim.map(|(trim, references)| stream.trim(trim, references));
+    let trimmed = trimmed.as_ref().filter(|trimmed| trimmed.count > 0);
     if trimmed.is_some() {
         entry.also(Event::XTrim);
     }
@@ -222,7 +224,7 @@ struct Addition<'a> {
     first_field: usize,
     message: Option<Message<'a>>,
     /// Only if it removed entries.
-    trimmed: Option<References>,
+    trimmed: Option<&'a Trimmed>,
     /// Whether it created the stream.
     is_new: bool,
     had_producers: bool,
@@ -234,8 +236,8 @@ impl Addition<'_> {
         let key = args.bytes(1);
         // A token needs its entry, which a trim may remove.
         let trim = self.trimmed.filter(|_| self.message.is_none());
-        let trim: &[Word] =
-            &trim.map(|references| trim_options(stream, references)).unwrap_or_default();
+        let trim = trim.map(|trimmed| trim_options(stream, trimmed));
+        let trim = trim.as_slice().as_flattened();
         let fields = (self.first_field..args.len()).map(|index| Word::of_arg(args, index));
         effects.report(
             effect!["XADD", key].iter().chain(trim).copied().chain([self.id.into()]).chain(fields),
@@ -247,9 +249,11 @@ impl Addition<'_> {
         }
         if let Some((producer, token)) = self.message {
             effects.report(effect!["XIDMPRECORD", key, producer, token, self.id]);
-            if let Some(references) = self.trimmed {
-                report_trim(effects, key, stream, references);
-            }
+        }
+        match (self.trimmed, self.message) {
+            (Some(trimmed), Some(_)) => report_trim(effects, key, stream, trimmed),
+            (Some(trimmed), None) => report_rest_of_trim(effects, key, stream, trimmed),
+            (None, _) => {}
         }
     }
 }
@@ -273,13 +277,13 @@ fn digest_of<'a>(fields: impl Fields<'a>) -> [u8; 16] {
 
 fn xsetid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let id = ids::exact(args.bytes(2))?;
-    let (mut added, mut max_deleted) = (None, Id::ZERO);
+    let (mut added, mut max_deleted, mut times_given) = (None, Id::ZERO, 0);
     for index in (3..args.len()).step_by(2) {
         let value = args.get(index + 1).ok_or(CommandError::Syntax)?;
         if args.is(index, "entriesadded") {
             added = Some(u64::try_from(args.int(index + 1)?).or(Err(NEGATIVE_ADDED))?);
         } else if args.is(index, "maxdeletedid") {
-            max_deleted = ids::exact(value)?;
+            (max_deleted, times_given) = (ids::exact(value)?, times_given + 1);
             if id < max_deleted {
                 return Err(BELOW_GIVEN_DELETED);
             }
@@ -287,6 +291,9 @@ fn xsetid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             return Err(CommandError::Syntax);
         }
     }
+    // A zero changes nothing, except as the effect of a trim spells it.
+    let takes_zero = times_given > 1 && db.applies_effects();
+    let max_deleted = Some(max_deleted).filter(|&id| id != Id::ZERO || takes_zero);
     change_stream(hold(db, args.bytes(1))?, |stream| {
         let log = &mut stream.ok_or(CommandError::NoSuchKey)?.log;
         if id < log.max_deleted_id {
@@ -299,12 +306,17 @@ fn xsetid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             return Err(ADDED_BELOW_LEN);
         }
         (log.last_id, log.entries_added) = (id, added.unwrap_or(log.entries_added));
-        if max_deleted != Id::ZERO {
-            log.max_deleted_id = max_deleted;
-        }
+        log.max_deleted_id = max_deleted.unwrap_or(log.max_deleted_id);
         reply.ok();
         Ok(Outcome::Changed(Event::XSetId))
-    })
+    })?;
+    if let Some(mut effects) = db.effects().filter(|_| times_given > 1 && max_deleted.is_none()) {
+        let added = added.map(|added| effect!["ENTRIESADDED", added as i64]);
+        effects.report(
+            effect!["XSETID", args.bytes(1), id].into_iter().chain(added.into_iter().flatten()),
+        );
+    }
+    Ok(())
 }
 
 fn xcfgset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

@@ -2,29 +2,41 @@
 //!
 //! When a consumer was last seen or active is no effect, as in Redis: a copy notes its own time.
 
-use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::*;
-use crate::collections::stream::References;
+use crate::collections::stream::Trimmed;
 use crate::keyspace::Reporter;
 
-/// The options of an exact trim that leaves a stream as it is now. Where an approximate one stops
-/// depends on the nodes, which differ between servers.
-pub fn trim_options(stream: &Stream, references: References) -> ArrayVec<Word<'static>, 3> {
-    let mut words = ArrayVec::from_iter(effect!["MAXLEN", stream.log.len() as i64]);
-    match references {
-        _ if stream.groups.is_empty() => {}
-        References::Keep => {}
-        References::Delete => words.push("DELREF".into()),
-        References::Respect => words.push("ACKED".into()),
-    }
-    words
+/// The options of an exact trim that takes the same entries off the front of a copy. Where an
+/// approximate one stops depends on the nodes, which differ between servers.
+pub fn trim_options(stream: &Stream, trimmed: &Trimmed) -> [Word<'static>; 2] {
+    effect!["MAXLEN", (stream.log.len() + trimmed.gaps.len()) as i64]
 }
 
-pub fn report_trim(effects: &mut Reporter, key: &[u8], stream: &Stream, references: References) {
-    let options: &[Word] = &trim_options(stream, references);
-    effects.report(effect!["XTRIM", key].iter().chain(options).copied());
+pub fn report_trim(effects: &mut Reporter, key: &[u8], stream: &Stream, trimmed: &Trimmed) {
+    effects.report(effect!["XTRIM", key].into_iter().chain(trim_options(stream, trimmed)));
+    report_rest_of_trim(effects, key, stream, trimmed);
+}
+
+/// Reports what `DELREF` or `ACKED` did beyond [`trim_options`], since older servers have neither.
+pub fn report_rest_of_trim(effects: &mut Reporter, key: &[u8], stream: &Stream, trimmed: &Trimmed) {
+    let (Trimmed { released, gaps, .. }, log) = (trimmed, &stream.log);
+    for (name, _) in stream.groups.iter().take_while(|_| !released.is_empty()) {
+        effects.report_each(
+            &effect!["XACK", key, name],
+            released.iter().copied().map(Word::Id),
+            &[],
+        );
+    }
+    let Some(&last_gap) = gaps.last() else { return };
+    effects.report_each(&effect!["XDEL", key], gaps.iter().copied().map(Word::Id), &[]);
+    if last_gap > log.max_deleted_id {
+        // A trim does not count as a deletion. Only a repeated option sets this back to zero.
+        let option = effect!["MAXDELETEDID", log.max_deleted_id];
+        let options = std::iter::repeat_n(option, 1 + usize::from(log.max_deleted_id == Id::ZERO));
+        effects.report(effect!["XSETID", key, log.last_id].into_iter().chain(options.flatten()));
+    }
 }
 
 pub fn report_retention(effects: &mut Reporter, key: &[u8], retention: Retention) {

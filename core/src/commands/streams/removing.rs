@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::effects::{report_deletions, report_trim};
 use super::*;
-use crate::collections::stream::{Deletion, References, Threshold, Trim};
+use crate::collections::stream::{Deletion, References, Threshold, Trim, Trimmed};
 use crate::commands::pops::at_least;
 
 pub const FAMILY: Family = family(&[
@@ -126,13 +126,14 @@ fn xtrim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         index += options.parse_one(args, index)?.ok_or(CommandError::Syntax)?;
     }
     let (trim, references) = options.finish(db)?.ok_or(NO_THRESHOLD)?;
+    let mut trimmed = Trimmed::default();
     change_stream(hold(db, args.bytes(1))?, |stream| {
-        let removed = stream.map_or(0, |stream| stream.trim(trim, references));
-        reply.count(removed);
-        Ok(Outcome::of(removed > 0, Event::XTrim))
+        trimmed = stream.map(|stream| stream.trim(trim, references)).unwrap_or_default();
+        reply.count(trimmed.count);
+        Ok(Outcome::of(trimmed.count > 0, Event::XTrim))
     })?;
     let key = args.bytes(1);
-    report_stream(db, key, |effects, stream| report_trim(effects, key, stream, references));
+    report_stream(db, key, |effects, stream| report_trim(effects, key, stream, &trimmed));
     Ok(())
 }
 
