@@ -244,7 +244,7 @@ impl Router<'_> {
         if let Some(tracking) = &self.session.tracking
             && let Action::Data(_) | Action::Planned(_) = action
         {
-            let is_script = matches!(action, Action::Planned(_));
+            let is_script = matches!(action, Action::Planned(_)) && !spec.has(Flag::Write);
             self.batch.track_steps(first, tracking.caller(self.client.id), &spec.meta, is_script);
         }
         flow
@@ -492,7 +492,7 @@ impl Router<'_> {
     #[cold]
     fn is_held(&self, request: Request, spec: &Spec, action: Action) -> bool {
         let may_write = |(spec, action, args): (&Spec, Action, Args)| match action {
-            Action::Planned(plan) => {
+            Action::Planned(plan) if !spec.has(Flag::Write) => {
                 let Self { server, client, now, .. } = *self;
                 let (rules, session) = (&*self.batch.rules, &mut Session::new(now));
                 let plan = plan(&mut Call { server, rules, client, session, now }, &args);

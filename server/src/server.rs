@@ -18,6 +18,7 @@ use crate::batch::Batch;
 use crate::client::{Client, ClientId, client_of};
 use crate::commands::Registry;
 use crate::commands::acl::Acl;
+use crate::commands::migrate::Links;
 use crate::commands::scripting::Catalog;
 use crate::config::{Config, IoDriver};
 use crate::driver::Waker;
@@ -133,6 +134,7 @@ pub struct Server {
     /// Tells this run of the process from every other.
     pub run_id: String,
     pub hasher: TableHasher,
+    pub migration_links: Links,
     pub reclaimer: Reclaimer,
     pub scripts: Catalog,
     pub slow_scripts: SlowScripts,
@@ -185,6 +187,7 @@ impl Server {
             started_at: now(),
             run_id,
             hasher,
+            migration_links: Links::default(),
             reclaimer: Reclaimer::start()?,
             scripts: Catalog::default(),
             slow_scripts: SlowScripts::default(),

@@ -21,6 +21,7 @@ mod linearizability;
 mod listening;
 mod memory;
 mod metrics;
+mod migrate;
 mod monitor;
 mod operating;
 mod pause;

@@ -76,7 +76,7 @@ impl Demand {
         if spec.meta.keys.is_empty() {
             return Ok(());
         }
-        self.is_asking |= spec.meta.name == "restore-asking";
+        self.is_asking |= spec.has(Flag::Asking);
         self.moves_keys |= spec.meta.name == "migrate";
         let (mut spans_slots, mut first) = (false, None);
         spec.meta.for_each_key(args, |index, _| {

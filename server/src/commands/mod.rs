@@ -10,6 +10,7 @@ pub mod info;
 mod introspection;
 mod latency;
 mod memory;
+pub mod migrate;
 pub mod monitor;
 mod process;
 pub mod redirection;
@@ -52,6 +53,7 @@ const FAMILIES: &[&Family] = &[
     &info::FAMILY,
     &introspection::FAMILY,
     &latency::FAMILY,
+    &migrate::FAMILY,
     &monitor::FAMILY,
     &memory::FAMILY,
     &process::FAMILY,

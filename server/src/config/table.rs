@@ -461,8 +461,8 @@ directives! {
     "tls-session-cache-timeout" = "300", Int(0, INT), Live, Honoured => tls_session_cache_timeout: u64;
     /// Encrypts the link to the master.
     "tls-replication" = "no", YesNo, Live, Honoured => tls_replication: bool;
-    /// Encrypts the cluster bus.
-    "tls-cluster" = "no", YesNo, Live, Inert;
+    /// Encrypts the cluster bus and the connections of `MIGRATE`.
+    "tls-cluster" = "no", YesNo, Live, Honoured => tls_cluster: bool;
     /// TLS connections accepted in one go.
     "max-new-tls-connections-per-cycle" = "1", Int(1, 1000), Live, Inert;
 }

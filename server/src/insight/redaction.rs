@@ -15,6 +15,7 @@ pub fn redacted<'a>(spec: &Spec, args: &Args<'a>) -> impl Iterator<Item = &'a [u
         let is_hidden = match name {
             "auth" => index >= 1,
             "hello" => follows("auth", 1) || follows("auth", 2),
+            "migrate" => follows("auth", 1) || follows("auth2", 1) || follows("auth2", 2),
             "acl|setuser" | "acl|getuser" | "acl|deluser" => index >= 2,
             "config|set" => index >= 3 && is_secret(args.bytes(index - 1)),
             _ => false,

@@ -63,6 +63,8 @@ fn other_servers_follow_our_effects() {
 fn we_follow_the_effects_of_other_servers() {
     for peer in [Program::Redis7, Program::Valkey] {
         let mut load = Load::new(&[&TIME_AND_CHANCE, &VALKEY]);
+        // Valkey 9.1 can stop answering in the middle of these pipelines.
+        load.depths = [1; 4];
         for round in 0..load.mix.rounds(COMMANDS_PER_CHECK, 400) {
             let leader = Server::spawn(peer, &[LOGGING, PROMPT_TIMEOUTS].concat(), |_| {}).ready();
             load.write(&leader, round);

@@ -157,6 +157,8 @@ fn the_log_of_redis_brings_back_what_it_does_in_redis() {
 pub struct Load {
     /// Which commands it leaves out.
     pub skips: fn(&[&str]) -> bool,
+    /// The lengths of its pipelines.
+    pub depths: [usize; 4],
     pub mix: Mix,
     transactions: Generator,
     extras: Vec<Generator>,
@@ -170,6 +172,7 @@ impl Load {
         let extras = extras.iter().map(|family| Generator::new(family)).collect();
         Self {
             skips: |_| false,
+            depths: [1, 2, 8, 30],
             rng: Rng::with_seed(mix.seed),
             mix,
             transactions,
@@ -190,7 +193,7 @@ impl Load {
         let end = self.history.len() + COMMANDS_PER_CHECK;
         while self.history.len() < end {
             let pipelines = clients.each_mut().map(|client| {
-                let depth = [1, 2, 8, 30][self.rng.usize(..4)];
+                let depth = self.depths[self.rng.usize(..4)];
                 let commands: Vec<_> = (0..depth).map(|_| self.command(round)).collect();
                 let requests = commands.iter().flat_map(|command| encode(&command.words));
                 client.send_bytes(&requests.collect::<Vec<_>>());

@@ -15,6 +15,7 @@ use rustls::{ALL_VERSIONS, CipherSuite, ClientConfig, HandshakeKind, ProtocolVer
 use crate::harness::{
     Client, Port, Program, Server, Value, assert_error, connect_socket, encode, wait_until,
 };
+use crate::migrate::migrate;
 
 /// A server with a TLS port beside its plain one.
 struct Secured {
@@ -310,4 +311,29 @@ fn redis_cli_and_redis_benchmark_connect() {
         |tool, args| crate::stock_tools::run(&secured.server, tool, &format!("{tls} {args}"), "");
     run("redis-benchmark", "-n 800 -c 5 -P 4 -q INCR count");
     assert!(run("redis-cli", "GET count").trim().parse::<u32>().unwrap() >= 800);
+}
+
+#[test]
+fn migrate_speaks_tls_if_the_cluster_does() {
+    let target = Secured::start(&[]);
+    let source = Server::spawn(Program::Tutti { shards: 2 }, &[], |_| {}).ready();
+    let (mut from, port) = (source.client(), target.port.address().port());
+    from.ok(&["SET", "k", "v"]);
+    assert_error(migrate(&mut from, port, "k 0 9000"), "IOERR");
+    let [chain, key, authority] = ["server.crt", "server.key", "ca.crt"]
+        .map(|name| target.server.folder().join(name).display().to_string());
+    from.ok(&[
+        "CONFIG",
+        "SET",
+        "tls-cert-file",
+        &chain,
+        "tls-key-file",
+        &key,
+        "tls-ca-cert-file",
+        &authority,
+        "tls-cluster",
+        "yes",
+    ]);
+    assert_eq!(migrate(&mut from, port, "k 0 9000"), Value::ok());
+    assert_eq!(target.client().call(&["GET", "k"]), Value::bulk("v"));
 }

@@ -117,7 +117,7 @@ fn fields_lapse_by_effects_of_their_own() {
         HMGET h a b                         => HDEL h b
         HINCRBYFLOAT h a 0.5                => HSETEX h KEEPTTL FIELDS 1 a 1.5
         HINCRBYFLOAT h c 0.5                => HSET h c 3.5
-        HGETEX h PERSIST FIELDS 1 a         => HPERSIST h FIELDS 1 a
+        HGETEX h PERSIST FIELDS 1 a         => HSET h a 1.5
         HGETEX h PXAT 5 FIELDS 1 a          => HDEL h a
         HSETEX h PX 1 FIELDS 2 a 1 b 2      => HSETEX h PXAT 9001 FIELDS 2 a 1 b 2
         sweep                               => HDEL h a b

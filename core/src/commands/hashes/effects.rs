@@ -19,9 +19,10 @@ pub fn report_deadlines<'n>(
             let head = effect!["HPEXPIREAT", key, deadline, "FIELDS", names.clone().count() as i64];
             effects.report(head.into_iter().chain(names.map(Word::Bytes)));
         }),
-        Ttl::Clear | Ttl::Keep => db.report_change(key, |mut effects, _| {
-            let head = effect!["HPERSIST", key, "FIELDS", names.clone().count() as i64];
-            effects.report(head.into_iter().chain(names.map(Word::Bytes)));
+        // A Redis that gets `HPERSIST` after the old deadline lets the field lapse.
+        Ttl::Clear | Ttl::Keep => db.report_change(key, |mut effects, value| {
+            let pairs = names.filter_map(|name| Some(effect![name, Hash::of(value).get(name)?]));
+            effects.report_each(&effect!["HSET", key], pairs.flatten(), &[]);
         }),
     }
 }

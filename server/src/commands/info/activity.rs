@@ -109,6 +109,7 @@ pub fn stats(view: &View, db: &Keyspace, report: &mut Report) {
     report.field("pubsub_patterns", channels(Scope::Pattern).next().unwrap_or(0));
     report.field("pubsubshard_channels", channels(Scope::ShardChannel).sum::<usize>());
     let tables = || db.shards().map(|shard| &shard.tracking);
+    report.field("migrate_cached_sockets", server.migration_links.count());
     report.field("tracking_total_keys", tables().map(|table| table.key_count()).sum::<usize>());
     report.field("tracking_total_items", tables().map(|table| table.read_count()).sum::<usize>());
     report

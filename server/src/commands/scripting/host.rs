@@ -108,11 +108,17 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         if self.db.restraints().is_stale && !spec.has(Stale) {
             return Err(STALE);
         }
-        let Action::Data(run) = action else { return Ok((spec, action)) };
+        let run = match action {
+            Action::Data(run) => Some(run),
+            Action::Planned(_) => None,
+            _ => return Ok((spec, action)),
+        };
         if !self.may_write && (spec.has(Write) || spec.is(MayReplicate)) {
             return Err(READ_ONLY);
         }
-        if self.launch.caller.is_none() && !self.keeps_to_keys(spec, run, args) {
+        if self.launch.caller.is_none()
+            && !run.is_some_and(|run| self.keeps_to_keys(spec, run, args))
+        {
             return Err(OUT_OF_REACH);
         }
         if let Some((rules, manner)) = self.launch.locality.as_deref() {
@@ -257,6 +263,11 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
             Session(handler) => handler(call, args, reply)?,
             // Those that scripts may call only look, and with every shard they see one moment.
             Exclusive(handler) => handler(call, self.db, args, reply)?,
+            Action::Planned(plan) => {
+                let result = plan(call, args)?.job.run(self.db, args, reply, self.notes);
+                self.db.end_command(args);
+                result?
+            }
             _ => return Err(NOT_ALLOWED),
         }
         self.db.select(call.session.db);
