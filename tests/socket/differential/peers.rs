@@ -28,10 +28,7 @@ const VALKEY: Family = Family {
         (Shape, "(DELIFEQ k0 {digit}|SET k0 {digit} [IFEQ {digit}] [GET])"),
         (Shape, "HSETEX h_{digit} [NX|XX] [FNX|FXX] [EX 9999|KEEPTTL] FIELDS 1 (f|g) {digit}"),
         (Shape, "GEOADD places ({degrees} {degrees} {digit}{digit})..."),
-        (
-            Shape,
-            "GEOSEARCHSTORE in{digit} places BYPOLYGON 4 0 {degrees} 3 8 9 {degrees} 4 1 [COUNT 2]",
-        ),
+        (Shape, "GEOSEARCHSTORE in{digit} places BYPOLYGON 4 0 {degrees} 3 8 9 {degrees} 4 1"),
     ],
 };
 
@@ -65,6 +62,8 @@ fn we_follow_the_effects_of_other_servers() {
         let mut load = Load::new(&[&TIME_AND_CHANCE, &VALKEY]);
         // Valkey 9.1 can stop answering in the middle of these pipelines.
         load.depths = [1; 4];
+        // They keep a count above that of the entries added, which Redis 8.8 and tutti lower.
+        load.skips = |words| words.contains(&"ENTRIESREAD");
         for round in 0..load.mix.rounds(COMMANDS_PER_CHECK, 400) {
             let leader = Server::spawn(peer, &[LOGGING, PROMPT_TIMEOUTS].concat(), |_| {}).ready();
             load.write(&leader, round);

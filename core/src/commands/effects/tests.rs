@@ -168,7 +168,7 @@ fn streams_have_exact_ids_trims_and_deliveries() {
         XADD s NOMKSTREAM MAXLEN ~ 1 * f v          => XADD s 2000-0 f v
         XADD s MINID ~ 2500 * f v                   => XADD s MAXLEN 1 3000-0 f v
         XADD s 3000-* f v                           => XADD s 3000-1 f v
-        XGROUP CREATE s g 0
+        XGROUP CREATE s g 0                         => XGROUP CREATE s g 0-0
         XREADGROUP GROUP g a STREAMS s >            => XGROUP CREATECONSUMER s g a; XCLAIM s g a 0 3000-0 3000-1 TIME 6000 RETRYCOUNT 1 FORCE JUSTID; XGROUP SETID s g 3000-1 ENTRIESREAD 4
         XREADGROUP GROUP g a STREAMS s 3000         => XCLAIM s g a 0 3000-1 TIME 7000 RETRYCOUNT 2 FORCE JUSTID
         XREADGROUP GROUP g a STREAMS s >            =>
@@ -188,7 +188,7 @@ fn trims_that_mind_references_are_said_without_those_options() {
         XADD s 1-1 f v
         XADD s 1-2 f v
         XADD s 1-3 f v
-        XGROUP CREATE s g $
+        XGROUP CREATE s g $ ENTRIESREAD 9   => XGROUP CREATE s g 1-3 ENTRIESREAD 3
         XCLAIM s g a 0 1-2 FORCE JUSTID     => XGROUP CREATECONSUMER s g a; XCLAIM s g a 0 1-2 TIME 5000 RETRYCOUNT 1 FORCE JUSTID
         XTRIM s MAXLEN 0 ACKED              => XTRIM s MAXLEN 2; XDEL s 1-3; XSETID s 1-3 MAXDELETEDID 0-0 MAXDELETEDID 0-0
         XADD s DELREF MAXLEN 1 1-4 f v      => XADD s MAXLEN 1 1-4 f v; XACK s g 1-2
@@ -200,7 +200,7 @@ fn trims_that_mind_references_are_said_without_those_options() {
 fn a_new_stream_reports_an_unusual_retention() {
     let script = r"
         XADD s 1-1 f v                  => XADD s 1-1 f v; XCFGSET s IDMP-DURATION 7 IDMP-MAXSIZE 100
-        XGROUP CREATE t g 0 MKSTREAM    => XGROUP CREATE t g 0 MKSTREAM; XCFGSET t IDMP-DURATION 7 IDMP-MAXSIZE 100";
+        XGROUP CREATE t g 0 MKSTREAM    => XGROUP CREATE t g 0-0 MKSTREAM; XCFGSET t IDMP-DURATION 7 IDMP-MAXSIZE 100";
     assert_effects(Settings { stream_idmp_duration: 7, ..Settings::default() }, script);
 }
 

@@ -232,9 +232,11 @@ fn read_deadlines(
 
 fn hpersist(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let hash = HashMut::open(db, args.bytes(1), Event::HPersist)?;
-    answer_each(hash, trailing_fields(args)?, reply, |hash, name, reply| {
+    let fields = trailing_fields(args)?;
+    answer_each(hash, fields.clone(), reply, |hash, name, reply| {
         reply.int(if hash.view().get(name).is_some() { persist(hash, name) } else { NO_FIELD });
     });
+    report_deadlines(db, args.bytes(1), fields, Ttl::Clear);
     Ok(())
 }
 

@@ -165,7 +165,9 @@ fn linsert(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn lrem(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let (end, limit) = from_an_end(args, 2)?;
+    // Redis 7.0 takes the lowest count too, and passes it on.
+    let is_lowest = db.applies_effects() && args.int(2)? == i64::MIN;
+    let (end, limit) = if is_lowest { (End::Right, 0) } else { from_an_end(args, 2)? };
     let mut list = edit(db, args.bytes(1), Event::LRem)?;
     reply.count(list.remove_equal(args.bytes(3), end, zero_means_all(limit)));
     Ok(())

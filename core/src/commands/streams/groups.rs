@@ -1,7 +1,8 @@
 //! `XGROUP`: making and removing groups and consumers.
 
-use super::effects::report_unusual_retention;
+use super::effects::{report_stream, report_unusual_retention};
 use super::*;
+use crate::keyspace::Reporter;
 
 pub const FAMILY: Family = family(&[
     Command::container("xgroup").docs("5.0.0", "Manages consumer groups."),
@@ -82,6 +83,15 @@ fn parse_place(args: &Args, max_len: usize, parse: fn(&[u8]) -> Result<Id>) -> R
     Some(args.bytes(4)).filter(|&id| id != b"$").map(parse).transpose()
 }
 
+/// Reports where a group was put. Older servers would not lower a count that is too high.
+fn report_place(effects: &mut Reporter, args: &Args, stream: &Stream, tail: &[Word]) {
+    let (key, name) = (args.bytes(2), args.bytes(3));
+    let group = stream.groups.get(name).expect("it was just placed");
+    let head = effect!["XGROUP", args.bytes(1), key, name, group.last_delivered];
+    let read = group.entries_read.map(|read| effect!["ENTRIESREAD", read as i64]);
+    effects.report(head.into_iter().chain(read.into_iter().flatten()).chain(tail.iter().copied()));
+}
+
 fn create(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (options, settings, name) = (Options::parse(args)?, db.settings(), args.bytes(3));
     let mut entry = hold(db, args.bytes(2))?;
@@ -89,12 +99,9 @@ fn create(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         return Err(NO_STREAM);
     }
     let id = parse_place(args, 8, ids::exact)?;
-    if !entry.exists() {
+    let is_new = !entry.exists();
+    if is_new {
         create_stream(&mut entry, settings);
-        if let Some(mut effects) = entry.effects() {
-            effects.repeat(args);
-            report_unusual_retention(&mut effects, args.bytes(2), Retention::default_of(settings));
-        }
     }
     change_stream(entry, |stream| {
         let stream = stream.expect("it exists or was just created");
@@ -106,7 +113,14 @@ fn create(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         stream.groups.insert(name.into(), group);
         reply.ok();
         Ok(Outcome::Changed(Event::XGroupCreate))
-    })
+    })?;
+    report_stream(db, args.bytes(2), |effects, stream| {
+        report_place(effects, args, stream, is_new.then_some("MKSTREAM".into()).as_slice());
+        if is_new {
+            report_unusual_retention(effects, args.bytes(2), stream.retention);
+        }
+    });
+    Ok(())
 }
 
 fn change_group(
@@ -126,7 +140,9 @@ fn setid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         options.place(group, parse_place(args, 7, |id| ids::exact_or_extreme(id, 0))?, log);
         reply.ok();
         Ok(Outcome::Changed(Event::XGroupSetId))
-    })
+    })?;
+    report_stream(db, args.bytes(2), |effects, stream| report_place(effects, args, stream, &[]));
+    Ok(())
 }
 
 fn destroy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
