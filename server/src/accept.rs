@@ -1,6 +1,6 @@
 //! The main thread's job: taking connections.
 //!
-//! One thread accepts for all workers, so it can give each connection to the worker with the fewest,
+//! One thread accepts for all workers, so it can give each connection a home with the worker that has the fewest,
 //! and a worker that runs a slow command keeps nobody from connecting.
 
 use std::io::{self, ErrorKind};
@@ -78,11 +78,12 @@ pub fn serve(server: &'static Server) -> ! {
 
 fn admit(server: &Server, listener: &Listener, socket: Socket, peer: Option<SocketAddr>) {
     let config = &server.rules().config;
-    let loads = server.workers.iter().map(|worker| worker.clients.load(Relaxed));
-    let (worker, _) =
+    let loads = server.workers.iter().map(|worker| worker.homes.load(Relaxed));
+    let (home, _) =
         loads.clone().enumerate().min_by_key(|&(_, load)| load).expect("there is a worker");
+    let worker = server.crew.place_of(home);
     let login = Login::new(&server.acl);
-    let client = Client::new(server.next_client_id(), worker, socket, peer, login, now());
+    let client = Client::new(server.next_client_id(), (home, worker), socket, peer, login, now());
     let refusal = if loads.sum::<usize>() >= config.maxclients {
         Some(TOO_MANY_CLIENTS)
     } else {

@@ -23,7 +23,8 @@ pub type ClientId = u64;
 
 pub struct Client {
     pub id: ClientId,
-    pub worker: usize,
+    /// The worker that serves it while all do.
+    pub home: usize,
     pub socket: Arc<Socket>,
     /// None on a Unix socket.
     pub peer: Option<SocketAddr>,
@@ -42,8 +43,15 @@ pub struct Client {
     pub traffic: Traffic,
     /// Apart from the session, so that it can be read while that is locked.
     name: Mutex<Vec<u8>>,
+    place: Mutex<Place>,
     session: Mutex<Session>,
     refusal: Mutex<Option<Box<Refusal>>>,
+}
+
+pub struct Place {
+    pub worker: usize,
+    /// Other connections count on finding it there.
+    pub is_fixed: bool,
 }
 
 /// Gauges and totals that the client's worker keeps up to date.
@@ -114,7 +122,7 @@ pub enum ReplyMode {
 impl Client {
     pub fn new(
         id: ClientId,
-        worker: usize,
+        (home, worker): (usize, usize),
         socket: impl Into<Arc<Socket>>,
         peer: Option<SocketAddr>,
         login: Login,
@@ -122,7 +130,7 @@ impl Client {
     ) -> Self {
         Self {
             id,
-            worker,
+            home,
             socket: socket.into(),
             peer,
             tls: None,
@@ -134,6 +142,7 @@ impl Client {
             has_broken_redirect: AtomicBool::new(false),
             traffic: Traffic::default(),
             name: Mutex::default(),
+            place: Mutex::new(Place { worker, is_fixed: false }),
             session: Mutex::new(Session { login, ..Session::new(now) }),
             refusal: Mutex::default(),
         }
@@ -151,6 +160,22 @@ impl Client {
     /// What it gets in place of being served, if it lost the right to the command that it is blocked in.
     pub fn refusal(&self) -> MutexGuard<'_, Option<Box<Refusal>>> {
         self.refusal.lock().expect("a panic ends the process")
+    }
+
+    pub fn place(&self) -> MutexGuard<'_, Place> {
+        self.place.lock().expect("a panic ends the process")
+    }
+
+    /// The one that serves it at this moment. That stays so while it is routed, waits for a reply, or listens.
+    pub fn worker(&self) -> usize {
+        self.place().worker
+    }
+
+    /// Keeps it with its worker for good, and returns that.
+    pub fn fix_place(&self) -> usize {
+        let mut place = self.place();
+        place.is_fixed = true;
+        place.worker
     }
 
     pub fn name(&self) -> MutexGuard<'_, Vec<u8>> {
@@ -272,6 +297,11 @@ impl Session {
     #[inline]
     pub fn is_evictable(&self) -> bool {
         !self.is_spared && self.kind == Kind::Client
+    }
+
+    /// Whether its worker sends it nothing but replies.
+    pub fn is_self_contained(&self) -> bool {
+        self.kind == Kind::Client && !self.listens()
     }
 
     /// Whether it has the limits of a subscriber.

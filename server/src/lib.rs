@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod commands;
 pub mod config;
+mod crew;
 mod driver;
 pub mod engine;
 #[cfg(test)]

@@ -21,6 +21,7 @@ use crate::commands::acl::Acl;
 use crate::commands::migrate::Links;
 use crate::commands::scripting::Catalog;
 use crate::config::{Config, IoDriver};
+use crate::crew::Crew;
 use crate::driver::Waker;
 use crate::engine::Engine;
 use crate::insight::{Insight, Load};
@@ -33,6 +34,7 @@ use crate::replication::{MasterConnection, Replication};
 use crate::rules::Rules;
 use crate::slow_scripts::SlowScripts;
 use crate::watchers::Watchers;
+use crate::worker::Traveller;
 
 pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -45,6 +47,8 @@ pub fn now() -> Millis {
 /// What one thread has for a connection of another.
 pub enum Message {
     Adopt(Arc<Client>),
+    /// A connection that another worker served so far.
+    Arrive(Box<Traveller>),
     /// The reply that a blocked client was waiting for.
     Served(ClientId, Rope),
     /// The same, after which its connection closes.
@@ -89,7 +93,7 @@ impl Message {
     /// The message for a client that was served, and the worker that it goes to.
     pub fn served(Served { waiter, reply }: Served) -> (usize, Self) {
         let client = client_of(&waiter);
-        (client.worker, Self::Served(client.id, reply.rope))
+        (client.worker(), Self::Served(client.id, reply.rope))
     }
 }
 
@@ -99,6 +103,8 @@ impl Message {
 pub struct WorkerStats {
     /// How many connections it has now.
     pub clients: AtomicUsize,
+    /// How many have their home with it.
+    pub homes: AtomicUsize,
     /// How many subscriptions its connections have. With none, it is not sent messages.
     pub listeners: AtomicUsize,
     pub reads: AtomicU64,
@@ -122,6 +128,7 @@ pub struct Server {
     pub insight: Insight,
     pub clients: DashMap<ClientId, Arc<Client>, ahash::RandomState>,
     pub workers: Box<[WorkerStats]>,
+    pub crew: Crew,
     pub shards: Box<[ShardGauges]>,
     pub persistence: Persistence,
     pub memory: Memory,
@@ -181,6 +188,7 @@ impl Server {
             acl,
             clients: DashMap::default(),
             workers: (0..config.shards).map(|_| WorkerStats::default()).collect(),
+            crew: Crew::new(config.shards),
             connections: ConnectionStats::default(),
             listeners,
             io_driver,
@@ -237,7 +245,8 @@ impl Server {
 
     /// Lists a client that its worker is about to get.
     pub fn enlist(&self, client: &Arc<Client>) {
-        self.workers[client.worker].clients.fetch_add(1, Ordering::Relaxed);
+        self.workers[client.home].homes.fetch_add(1, Ordering::Relaxed);
+        self.workers[client.worker()].clients.fetch_add(1, Ordering::Relaxed);
         self.clients.insert(client.id, client.clone());
     }
 
@@ -246,7 +255,7 @@ impl Server {
         self.clients.remove(&client.id);
         // This fails if the peer reset the connection, which ends it just as well.
         let _ = client.socket.shutdown(Shutdown::Both);
-        self.engine.send(client.worker, Message::Close(client.id));
+        self.engine.send(client.worker(), Message::Close(client.id));
     }
 
     /// The sum of one of the workers' totals.

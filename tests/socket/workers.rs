@@ -5,7 +5,7 @@ use std::{env, fs};
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::harness::{Client, Program, Server, wait_until};
+use crate::harness::{Client, Program, Server, Value, wait_until};
 
 const SHARDS: usize = 4;
 
@@ -104,4 +104,37 @@ fn auto_takes_io_uring_or_says_why_not() {
     let (driver, log) = (server.client().info("server", "io_driver"), server.log());
     println!("{log}");
     assert_eq!(driver, if log.contains("io_uring is unavailable") { "epoll" } else { "io_uring" });
+}
+
+#[test]
+fn connections_lose_nothing_as_they_move_between_workers() {
+    const ROUNDS: usize = 40;
+    const DEPTH: usize = 5;
+    let server = start(&["--enable-debug-command", "yes"]);
+    let (mut clients, mut operator) = (served_clients(&server, 2), server.client());
+    for round in 0..ROUNDS {
+        for (number, client) in clients.iter_mut().enumerate() {
+            // The last request is cut in two, and a transaction is open, while the connection moves.
+            let increments = format!("INCR counter{number}\r\n").repeat(DEPTH - 1);
+            client.send_bytes(format!("MULTI\r\n{increments}INCR coun").as_bytes());
+            (0..DEPTH).for_each(|_| _ = client.read());
+        }
+        operator.ok(&["DEBUG", "WORKERS", &(1 + round % SHARDS).to_string()]);
+        for (number, client) in clients.iter_mut().enumerate() {
+            client.send_bytes(format!("ter{number}\r\nEXEC\r\n").as_bytes());
+            client.read();
+            let counts = (1..=DEPTH).map(|step| Value::Int((round * DEPTH + step) as i64));
+            assert_eq!(client.read(), Value::Array(counts.collect()));
+        }
+    }
+    // glommio cannot let go of a socket.
+    if operator.info("server", "io_driver") != "glommio" {
+        for (workers, expected) in [(1, [9, 0, 0, 0]), (SHARDS, [3, 2, 2, 2])] {
+            wait_until("they have all moved", || {
+                operator.ok(&["DEBUG", "WORKERS", &workers.to_string()]);
+                clients.iter_mut().all(Client::is_served)
+                    && shares(&mut operator, "clients") == expected
+            });
+        }
+    }
 }

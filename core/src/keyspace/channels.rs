@@ -38,9 +38,10 @@ impl Keyspace<'_> {
         &mut self.notices
     }
 
-    /// Goes on with the notices that an earlier keyspace of the same batch left.
-    pub fn resume_notices(&mut self, notices: Notices) {
-        self.notices = notices;
+    /// Goes on with the notices that an earlier keyspace of the same batch left, or leaves its own for a later one.
+    #[inline]
+    pub fn swap_notices(&mut self, notices: &mut Notices) {
+        std::mem::swap(&mut self.notices, notices);
         self.notices.classes = self.settings.notify_keyspace_events;
         self.notices.effects.follow(self.settings);
     }

@@ -93,6 +93,7 @@ struct Effect {
     position: Position,
     /// None for a message.
     db: Option<u32>,
+    targets: Targets,
     /// The mark at which it ends.
     end: usize,
 }
@@ -106,18 +107,23 @@ pub struct Effects {
     pub(super) has_change: bool,
     /// Whether it reported effects in its own place.
     is_replaced: bool,
+    /// Those that a script keeps its effects from.
+    left_out: Targets,
     has_message: bool,
     encoded: Reply,
     list: Vec<Effect>,
 }
 
-/// Which effects are wanted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Selection {
-    Writes,
-    /// One by one, outside any transaction.
-    Messages,
-    Both,
+bitflags::bitflags! {
+    /// Who takes an effect. The first two bits are those of `redis.set_repl`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Targets: u8 {
+        const LOG = 1;
+        const REPLICAS = 1 << 1;
+        const COPIES = Self::LOG.bits() | Self::REPLICAS.bits();
+        /// The other nodes. They take messages one by one, outside any transaction.
+        const CLUSTER = 1 << 2;
+    }
 }
 
 /// Takes the effects of the running command.
@@ -137,7 +143,8 @@ impl Reporter<'_> {
     /// Reports what the command only came upon, such as a lapsed field. It may still be its own effect.
     #[inline]
     pub fn report_aside<'w>(&mut self, words: impl IntoIterator<Item = Word<'w>, IntoIter: Clone>) {
-        let (words, Effects { encoded, list, .. }) = (words.into_iter(), &mut self.notices.effects);
+        let (words, Effects { encoded, list, left_out, .. }) =
+            (words.into_iter(), &mut self.notices.effects);
         encoded.array(words.clone().count());
         words.for_each(|word| match word {
             Word::Bytes(bytes) => encoded.bulk(bytes),
@@ -149,6 +156,7 @@ impl Reporter<'_> {
         list.push(Effect {
             position: self.notices.position,
             db: Some(self.db as u32),
+            targets: Targets::COPIES - *left_out,
             end: encoded.mark(),
         });
     }
@@ -258,9 +266,22 @@ impl Keyspace<'_> {
         if self.settings.reports_messages {
             let words = [command.into(), Word::of_arg(args, 1), Word::of_arg(args, 2)];
             Reporter { notices: &mut self.notices, db: self.db }.report_aside(words);
-            self.notices.effects.list.last_mut().expect("it was just reported").db = None;
+            let effect = self.notices.effects.list.last_mut().expect("it was just reported");
+            // In a cluster, they reach replicas over the bus.
+            effect.targets = if self.settings.is_clustered {
+                Targets::CLUSTER
+            } else {
+                effect.targets - Targets::LOG
+            };
+            effect.db = None;
             self.notices.effects.has_message = true;
         }
+    }
+
+    /// Has the effects that follow reach only the log, only replicas, neither or both.
+    #[inline]
+    pub fn send_effects_to(&mut self, targets: Targets) {
+        self.notices.effects.left_out = Targets::COPIES - targets;
     }
 
     /// Follows each command that may have written.
@@ -308,17 +329,13 @@ impl Effects {
     ///
     /// Several effects of one step go inside `MULTI`, and so do those of one of the `wholes`: ascending
     /// ranges of steps that are atomic together.
-    pub fn stitch(
-        lanes: &[&Self],
-        wholes: &[Range<usize>],
-        selection: Selection,
-    ) -> Option<Stretch> {
+    pub fn stitch(lanes: &[&Self], wholes: &[Range<usize>], target: Targets) -> Option<Stretch> {
         let whole_of = |position: Position| {
             let step = position.step();
             let whole = wholes.get(wholes.partition_point(|whole| whole.end <= step));
             whole.map_or(step, |whole| whole.start.min(step))
         };
-        if selection == Selection::Messages && !lanes.iter().any(|lane| lane.has_message) {
+        if target == Targets::CLUSTER && !lanes.iter().any(|lane| lane.has_message) {
             return None;
         }
         let mut all = Vec::with_capacity(lanes.iter().map(|lane| lane.list.len()).sum());
@@ -328,9 +345,7 @@ impl Effects {
                 (effect, &lane.encoded.rope, std::mem::replace(&mut start, effect.end))
             }));
         }
-        if selection != Selection::Both {
-            all.retain(|(effect, ..)| effect.db.is_some() == (selection == Selection::Writes));
-        }
+        all.retain(|(effect, ..)| effect.targets.contains(target));
         if all.is_empty() {
             return None;
         }
@@ -341,7 +356,7 @@ impl Effects {
         let bytes: usize = all.iter().map(|(effect, _, start)| effect.end - start).sum();
         let (mut out, mut db) = (Rope::with_capacity(bytes + 32 * wholes.len()), 0);
         let is_one_whole = |one: &Effect, next: &Effect| {
-            selection != Selection::Messages && whole_of(one.position) == whole_of(next.position)
+            target != Targets::CLUSTER && whole_of(one.position) == whole_of(next.position)
         };
         for whole in all.chunk_by(|one, next| is_one_whole(one.0, next.0)) {
             if whole.len() > 1 {

@@ -25,7 +25,7 @@ mod watch;
 
 pub use blocking::{Client, Served, Wait, Waiter};
 pub use databases::{DbIndex, Freeing};
-pub use effects::{Effects, Removed, Reporter, Selection, Word};
+pub use effects::{Effects, Removed, Reporter, Targets, Word};
 pub use entry::{Entry, Ttl};
 pub use eviction::Evicted;
 pub use expiry::Sweep;
@@ -302,6 +302,8 @@ impl<'a> Keyspace<'a> {
         }
         let store = &mut shard.stores[db];
         let Some(found) = store.find(key, guess) else { return (shard, notices, None) };
+        // A script mostly asks for the same key again.
+        self.guess = found.position();
         let value = store.value(found);
         if value.has_lapsed(horizon) {
             if !self.restraints.keeps_lapsed || is_local_write {

@@ -153,7 +153,7 @@ impl Inbox {
     }
 
     /// Reads the next request that starts within `share`.
-    #[inline]
+    #[inline(always)]
     pub fn next(
         &mut self,
         share: &mut Share,

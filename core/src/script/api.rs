@@ -7,6 +7,7 @@ use super::interpreter::{Buffers, Run};
 use super::stack::{Results, Stack, Type, native};
 use super::{LogLevel, MEMORY_LIMIT_BYTES, digest};
 use crate::float::FloatText;
+use crate::keyspace::Targets;
 use crate::resp::{Protocol, Request, Requests};
 use crate::{REDIS_VERSION, REDIS_VERSION_NUMBER};
 
@@ -150,14 +151,15 @@ fn setresp(stack: Stack) -> Results {
     0
 }
 
-/// Chooses between the log and the replicas, of which this server has neither.
 fn set_repl(stack: Stack) -> Results {
-    if only_number(stack, b"ERR redis.set_repl() requires one argument.") & !REPL_ALL != 0 {
+    let flags = only_number(stack, b"ERR redis.set_repl() requires one argument.");
+    if flags & !REPL_ALL != 0 {
         raise_error(
             stack,
             b"ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
         );
     }
+    stack.with_run(|run| run.host.send_effects_to(Targets::from_bits_truncate(flags as u8)));
     0
 }
 

@@ -18,7 +18,7 @@ use super::gauge::Gauge;
 use super::libraries::JsonSettings;
 use super::program::{bare_state, limit_memory};
 use super::random::Generator;
-use super::sandbox::{INPUT_NAMES, Sandbox};
+use super::sandbox::{INPUT_NAMES, SPARE_LENGTHS, Sandbox};
 use super::stack::{MainThread, Results, Stack, Type, native};
 use super::{Host, MEMORY_LIMIT_BYTES, Program, ScriptKind};
 use crate::CommandError;
@@ -40,6 +40,8 @@ const UNPROTECTED_MESSAGES: [&str; 2] = ["C stack overflow", "error in error han
 /// The upvalues of [`enter`].
 const GLOBALS: i32 = Stack::upvalue(1);
 const LIST_NAMES: [i32; 2] = [Stack::upvalue(2), Stack::upvalue(3)];
+const TRUSTING_GLOBALS: i32 = Stack::upvalue(4);
+const SPARE_LISTS: i32 = Stack::upvalue(5);
 
 pub struct Interpreter {
     pub(super) lua: Lua,
@@ -77,6 +79,7 @@ pub(super) struct Buffers {
 /// What a program is called with: the arguments from the first key on.
 struct Input<'a> {
     kind: ScriptKind,
+    is_trusted: bool,
     args: Args<'a>,
     keys: Range<usize>,
 }
@@ -123,7 +126,17 @@ impl Interpreter {
         lua.set_named_registry_value("messages", UNPROTECTED_MESSAGES)?;
         let to_string: Function = lua.globals().get("tostring")?;
         let sandbox = Sandbox::new(&lua)?;
-        let enter = native(&lua, enter, (&sandbox.globals, INPUT_NAMES[0], INPUT_NAMES[1]))?;
+        let enter = native(
+            &lua,
+            enter,
+            (
+                &sandbox.globals,
+                INPUT_NAMES[0],
+                INPUT_NAMES[1],
+                &sandbox.trusting_globals,
+                &sandbox.spare_lists,
+            ),
+        )?;
         let mut machine = Machine {
             main: MainThread::of(&lua)?,
             enter: lua.create_registry_value(enter)?,
@@ -147,7 +160,8 @@ impl Interpreter {
         reply: &mut Reply,
     ) {
         let (address, mark) = (Arc::as_ptr(program).addr(), reply.mark());
-        let input = Some(Input { kind: program.kind, args: *args, keys });
+        let input =
+            Some(Input { kind: program.kind, is_trusted: program.is_trusted(), args: *args, keys });
         let function = match self.loaded.get(&address) {
             Some((_, function)) => Ok(function),
             None => self.load(program).map(|()| &self.loaded[&address].1),
@@ -196,9 +210,8 @@ impl Interpreter {
         let portable = program.portable.as_ref().expect("a function with state runs where it is");
         let chunk = self.lua.load(&portable.bytecode).set_mode(ChunkMode::Binary);
         let function = chunk.into_function()?;
-        // Through the seal, each read of a global takes three lookups.
-        if program.kind == ScriptKind::Script && portable.reach.is_known() {
-            function.set_environment(self.sandbox.globals.clone())?;
+        if program.is_trusted() {
+            function.set_environment(self.sandbox.trusting_globals.clone())?;
         }
         self.keep(program, function)
     }
@@ -326,22 +339,39 @@ fn enter(stack: Stack) -> Results {
 impl Input<'_> {
     /// Sets a script's globals, or pushes a function's parameters.
     fn push(&self, stack: Stack) {
-        let Self { kind, args, ref keys } = *self;
-        for (name, list) in LIST_NAMES.into_iter().zip([keys.clone(), keys.end..args.len()]) {
-            stack.push_copy(name);
+        let Self { kind, is_trusted, args, ref keys } = *self;
+        for (which, list) in [keys.clone(), keys.end..args.len()].into_iter().enumerate() {
+            stack.push_copy(LIST_NAMES[which]);
             if kind == ScriptKind::Function {
                 stack.push_nil();
                 stack.set(GLOBALS);
             }
-            stack.push_table(list.len(), 0);
+            if is_trusted && list.len() < SPARE_LENGTHS {
+                push_spare_list(stack, which, list.len());
+            } else {
+                stack.push_table(list.len(), 0);
+            }
             for (position, index) in (1..).zip(list) {
                 stack.push_bytes(args.bytes(index));
                 stack.set_item(position);
             }
             if kind == ScriptKind::Script {
-                stack.set(GLOBALS);
+                stack.set(if is_trusted { TRUSTING_GLOBALS } else { GLOBALS });
             }
         }
+    }
+}
+
+#[inline]
+fn push_spare_list(stack: Stack, which: usize, len: usize) {
+    let position = (which * SPARE_LENGTHS + len + 1) as i32;
+    stack.push_item(SPARE_LISTS, position);
+    if stack.type_of(-1) == Type::Nil {
+        stack.pop(1);
+        stack.push_table(len, 0);
+        stack.push_number(position.into());
+        stack.push_copy(-2);
+        stack.set(SPARE_LISTS);
     }
 }
 

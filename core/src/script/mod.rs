@@ -29,6 +29,7 @@ pub use library::{Library, Loader};
 pub use program::{Digest, Flags, Program, ScriptKind, digest};
 
 use crate::Result;
+use crate::keyspace::Targets;
 use crate::resp::{Args, Reply};
 
 /// The most memory that one interpreter may hold, and the size of the largest command or reply that a
@@ -59,6 +60,8 @@ pub trait Host {
 
     fn log(&mut self, level: LogLevel, message: &[u8]);
 
+    /// `redis.set_repl`, which holds until the script ends.
+    fn send_effects_to(&mut self, _targets: Targets) {}
     fn random_seed(&mut self) -> u32;
 
     /// The script answered with an error that came from none of its commands.

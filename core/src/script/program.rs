@@ -99,6 +99,12 @@ impl Program {
         self.portable.is_some()
     }
 
+    /// Whether it is a script that provably changes nothing that it is given.
+    #[inline]
+    pub(super) fn is_trusted(&self) -> bool {
+        self.kind == ScriptKind::Script && self.reach().is_some_and(Reach::is_known)
+    }
+
     /// None unless it is portable.
     pub fn reach(&self) -> Option<&Reach> {
         self.portable.as_ref().map(|portable| &portable.reach)

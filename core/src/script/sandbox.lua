@@ -66,4 +66,10 @@ local sealed_api = seal(strict(loading_api))
 local loading_globals = strict({ redis = sealed_api, server = sealed_api })
 
 globals._G = seal(strict(globals), seal({}))
-return globals._G, globals, loading_globals
+
+-- A script that provably changes neither the globals nor `redis` reads both without the detour through a seal.
+local trusting_globals = strict({})
+for name, value in pairs(globals) do trusting_globals[name] = value end
+trusting_globals.redis, trusting_globals.server = api, api
+
+return globals._G, globals, trusting_globals, loading_globals

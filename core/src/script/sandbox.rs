@@ -6,7 +6,7 @@
 //! that runs inside the parser, the range of `unpack`, and the recursion of patterns. Without
 //! `newproxy`, no script has a finalizer.
 //!
-//! Invariant: no script gets hold of a sealed table's contents or metatable.
+//! Invariant: no script that could change them gets hold of a sealed table's contents or metatable.
 
 use mlua::{Function, Lua, Table};
 
@@ -16,6 +16,8 @@ use crate::number::parse_int;
 
 pub const INPUT_NAMES: [&str; 2] = ["KEYS", "ARGV"];
 
+/// Each of those has a spare table for every length below this.
+pub const SPARE_LENGTHS: usize = 16;
 /// Where a sealed table's metatable says so. A script can mark a table of its own, and only loses by it.
 const SEAL_MARK: i32 = 0x5ea1;
 const READ_ONLY: &[u8] = b"Attempt to modify a readonly table";
@@ -27,6 +29,10 @@ const MAX_PATTERN_DEPTH: usize = 5000;
 pub struct Sandbox {
     /// The contents of the globals, while a script runs.
     pub globals: Table,
+    /// Their unsealed copy, for a script that the analysis followed.
+    pub trusting_globals: Table,
+    /// The tables of `KEYS` and `ARGV` that such scripts use again, as they never change or keep one.
+    pub spare_lists: Table,
     /// The contents of the `redis` table, while a library loads.
     pub loading_api: Table,
     loading_globals: Table,
@@ -44,18 +50,22 @@ impl Sandbox {
         natives.set("refuse_read", native(lua, refuse_read, ())?)?;
         natives.set("is_stopped", native(lua, is_stopped, ())?)?;
         let loading_api = api::for_loading(lua)?;
-        let (sealed, globals, loading_globals): (Table, _, _) = lua
+        let (sealed, globals, trusting_globals, loading_globals): (Table, _, _, _) = lua
             .load(include_str!("sandbox.lua"))
             .set_name("=sandbox")
             .call((natives, api::for_running(lua)?, &loading_api))?;
         let metatable = sealed.metatable().expect("a sealed table has a metatable");
         lua.set_globals(sealed)?;
-        Ok(Self { globals, loading_api, loading_globals, metatable })
+        let spare_lists = lua.create_table_with_capacity(2 * SPARE_LENGTHS, 0)?;
+        Ok(Self { globals, trusting_globals, spare_lists, loading_api, loading_globals, metatable })
     }
 
     /// Lets go of the last script's `KEYS` and `ARGV`, which the next one would replace.
     pub fn drop_input(&self) {
-        INPUT_NAMES.into_iter().for_each(|name| _ = self.globals.raw_remove(name));
+        for globals in [&self.globals, &self.trusting_globals] {
+            INPUT_NAMES.into_iter().for_each(|name| _ = globals.raw_remove(name));
+        }
+        _ = self.spare_lists.clear();
     }
 
     /// Shows the few globals that a library has while it loads, or the usual ones again.

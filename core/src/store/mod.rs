@@ -42,6 +42,11 @@ impl Found {
         self.address.bits()
     }
 
+    #[inline(always)]
+    pub fn position(self) -> Position {
+        self.position
+    }
+
     fn at(address: Address) -> Self {
         Self { address, position: Position::default() }
     }

@@ -160,7 +160,7 @@ impl Lane {
     ) -> Range<Nanos> {
         let start = clock();
         let output = &mut *self.output.lock().expect("a panic ends the process");
-        db.resume_notices(std::mem::take(&mut output.notices));
+        db.swap_notices(&mut output.notices);
         if output.ends.is_empty() {
             output.ends.push(End::default());
         }
@@ -199,7 +199,7 @@ impl Lane {
         if output.served.len() > before {
             output.laps.end_serving(output.laps.time, &output.served[before..]);
         }
-        output.notices = std::mem::take(db.notices());
+        db.swap_notices(&mut output.notices);
         start..output.laps.time
     }
 

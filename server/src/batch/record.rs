@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tutti_core::Millis;
-use tutti_core::keyspace::{Effects, Selection};
+use tutti_core::keyspace::{Effects, Targets};
 use tutti_core::replication::Stretch;
 use tutti_core::resp::Rope;
 
@@ -59,18 +59,15 @@ impl Batch {
         }
         let wholes = if self.is_alone { &[const { 0..usize::MAX }; 1][..] } else { &self.wholes };
         let lanes: Vec<_> = used.iter().map(|(_, effects)| effects).collect();
-        let stitch = |selection| Effects::stitch(&lanes, wholes, selection);
+        let stitch = |target| Effects::stitch(&lanes, wholes, target);
         if self.rules.is_logging {
-            self.record.logged = stitch(Selection::Writes).map(|stretch| (now(), stretch.bytes));
+            self.record.logged = stitch(Targets::LOG).map(|stretch| (now(), stretch.bytes));
         }
-        // In a cluster, messages reach replicas over the bus.
-        let is_clustered = self.rules.routes.is_some();
         if self.rules.has_stream() {
-            self.record.streamed =
-                stitch(if is_clustered { Selection::Writes } else { Selection::Both });
+            self.record.streamed = stitch(Targets::REPLICAS);
         }
-        if is_clustered {
-            self.record.messages = stitch(Selection::Messages).map(|stretch| stretch.bytes);
+        if self.rules.routes.is_some() {
+            self.record.messages = stitch(Targets::CLUSTER).map(|stretch| stretch.bytes);
         }
         for (lane, mut effects) in used {
             effects.clear(KEEP_BYTES);

@@ -228,7 +228,7 @@ pub fn adopt(server: &Server, db: &mut Keyspace, routes: Routes) {
         {
             let mut last_word = Reply::default();
             last_word.error(&refusal.to_error(&routes, client));
-            server.engine.send(client.worker, Message::Served(client.id, last_word.rope));
+            server.engine.send(client.worker(), Message::Served(client.id, last_word.rope));
         }
     }
     let mut channels =

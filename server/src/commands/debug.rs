@@ -60,6 +60,12 @@ const SUBCOMMANDS: &[(&str, RangeInclusive<usize>, Handler, &str)] = &[
     ),
     ("SLEEP seconds", 1..=1, sleep, "Holds up the whole server."),
     ("STRINGMATCH-TEST", 0..=0, stringmatch_test, "Tries random patterns on random text."),
+    (
+        "WORKERS count",
+        1..=1,
+        workers,
+        "Has so many workers serve connections, until their load changes that.",
+    ),
     ("HELP", 0..=0, help, "Lists the subcommands."),
 ];
 
@@ -218,6 +224,12 @@ fn admit_scripts(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Rep
 fn set_active_expire(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let expires_actively = args.int(2).is_ok_and(|number| number != 0);
     call.server.set_rules(Rules { expires_actively, ..call.rules.clone() });
+    reply.ok();
+    Ok(())
+}
+
+fn workers(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+    call.server.crew.set_serving(args.int_in(2, 1..=call.server.workers.len() as i64)? as usize);
     reply.ok();
     Ok(())
 }

@@ -30,7 +30,7 @@ fn monitor(router: &mut Router, _: Request) -> Result<Flow> {
     }
     router.session.is_monitor = true;
     router.server.insight.monitors.fetch_add(1, Relaxed);
-    router.server.workers[router.client.worker].listeners.fetch_add(1, Relaxed);
+    router.server.workers[router.client.worker()].listeners.fetch_add(1, Relaxed);
     router.reply(Reply::ok);
     router.batch.place_monitoring(true, router.session);
     Ok(Flow::Go)
@@ -40,7 +40,7 @@ pub fn stop(router: &mut Router) {
     if std::mem::take(&mut router.session.is_monitor) {
         router.server.insight.monitors.fetch_sub(1, Relaxed);
         router.batch.place_monitoring(false, router.session);
-        router.batch.place_end_of_listening(router.client.worker);
+        router.batch.place_end_of_listening(router.client.worker());
     }
 }
 

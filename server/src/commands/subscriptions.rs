@@ -191,7 +191,7 @@ fn change(router: &mut Router, change: Subscription) {
     if change.joins && names.insert(change.name.clone()) {
         *total += 1;
         // Before the batch is posted, so that every later batch sends its messages to this worker.
-        router.server.workers[router.client.worker].listeners.fetch_add(1, Relaxed);
+        router.server.workers[router.client.worker()].listeners.fetch_add(1, Relaxed);
     } else if !change.joins && names.remove(&change.name) {
         *total -= 1;
     } else {

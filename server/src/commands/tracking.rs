@@ -229,12 +229,12 @@ fn tracking(router: &mut Router, request: Request) -> Result<Flow> {
     let args = router.requests.args(request);
     let options = Options::parse(router, &args)?;
     if switch(&args, 2, ["on", "off"])? {
-        let (old, own) = (router.session.tracking.as_deref(), router.client.worker);
+        let (old, own) = (router.session.tracking.as_deref(), router.client.worker());
         options.check(old)?;
         let prefixes = old.map(|old| old.tracker.prefixes.clone()).unwrap_or_default();
         let prefixes = options.add_prefixes(prefixes)?;
         let Options { redirect, opts_in, opts_out, skips_own_writes, .. } = options;
-        let workers = [own, redirect.as_ref().map_or(own, |target| target.worker)];
+        let workers = [own, redirect.as_ref().map_or(own, |target| target.fix_place())];
         let redirect = redirect.map(|target| target.id);
         let tracker = Arc::new(Tracker { redirect, skips_own_writes, prefixes });
         let is_exception = old.is_some_and(|old| old.is_exception);

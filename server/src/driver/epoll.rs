@@ -14,7 +14,9 @@ use slab::Slab;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
-use super::{Driver, Events, READ_BYTES, Sending, Starter, Token, Waker, hang_up, starter};
+use super::{
+    Driver, Events, READ_BYTES, Release, Sending, Starter, Token, Waker, hang_up, starter,
+};
 
 const WAKER: mio::Token = mio::Token(usize::MAX);
 const EVENTS_PER_POLL: usize = 256;
@@ -119,13 +121,18 @@ impl Driver for Epoll {
     }
 
     fn close(&mut self, token: Token) {
-        let link = self.links.remove(token);
-        hang_up(&link.socket);
+        hang_up(&self.links[token].socket);
         // Others may hold the socket a little longer, so closing it would not be enough.
+        self.release(token);
+    }
+
+    fn release(&mut self, token: Token) -> Release {
+        let link = self.links.remove(token);
         let deregistered = self.poll.registry().deregister(&mut SourceFd(&link.socket.as_raw_fd()));
         deregistered.expect("an open socket is registered");
         self.to_read.retain(|&listed| listed != token);
         self.broken.retain(|&listed| listed != token);
+        Release::Done(None)
     }
 
     fn poll(&mut self, timeout: Duration, events: &mut dyn Events) {

@@ -50,11 +50,23 @@ pub trait Driver {
     /// [`Events::sent`], and the socket takes no other until then.
     fn send(&mut self, token: Token, rope: Rope) -> Option<Rope>;
 
+    /// Forgets a socket whose reading is paused, so that another driver can open it. No event follows once that is done.
+    fn release(&mut self, _token: Token) -> Release {
+        Release::Never
+    }
     /// Shuts a socket down and forgets it. No event follows.
     fn close(&mut self, token: Token);
 
     /// Reports what happened, waiting up to `timeout` for something to happen or for the [`Waker`].
     fn poll(&mut self, timeout: Duration, events: &mut dyn Events);
+}
+
+pub enum Release {
+    Never,
+    /// The kernel may still read from it. Another poll will settle that.
+    NotYet,
+    /// With its session, if it has TLS.
+    Done(Option<Box<rustls::Connection>>),
 }
 
 pub trait Events {

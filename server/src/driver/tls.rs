@@ -15,7 +15,7 @@ use rustls::Connection;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
-use super::{Driver, Events, Sending, Token};
+use super::{Driver, Events, Release, Sending, Token};
 
 /// The most that one connection has encrypted and not yet sent.
 const SLICE_BYTES: usize = 128 * 1024;
@@ -192,6 +192,21 @@ impl<D: Driver> Driver for Tls<D> {
         link.plain = Some(Sending::new(rope));
         // A session that failed fails again in the next poll, which reports it.
         self.advance(token).inspect_err(|_| self.due.push(token)).ok()?
+    }
+
+    fn release(&mut self, token: Token) -> Release {
+        // Records of its own may wait for a peer that does not read.
+        if link(&mut self.links, token)
+            .is_some_and(|link| link.is_sending || link.has_output() || link.has_failed)
+        {
+            return Release::Never;
+        }
+        match self.inner.release(token) {
+            Release::Done(_) => Release::Done(
+                self.links.get_mut(token).and_then(Option::take).map(|link| Box::new(link.session)),
+            ),
+            other => other,
+        }
     }
 
     fn close(&mut self, token: Token) {

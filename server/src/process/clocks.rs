@@ -8,10 +8,20 @@ use std::time::Duration;
 /// Nanoseconds since some moment. Unlike two `Instant`s, two readings subtract in one instruction.
 #[inline]
 pub fn clock() -> u64 {
+    read(libc::CLOCK_MONOTONIC)
+}
+
+/// The nanoseconds for which this thread has run. That takes a system call.
+pub fn thread_time() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+#[inline]
+fn read(clock: libc::clockid_t) -> u64 {
     let mut time = MaybeUninit::<libc::timespec>::zeroed();
     // SAFETY: the call writes one `timespec` at most, and zeros are a valid one if it writes none.
     let time = unsafe {
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, time.as_mut_ptr());
+        libc::clock_gettime(clock, time.as_mut_ptr());
         time.assume_init()
     };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

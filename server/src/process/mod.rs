@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::{env, fmt, fs, io};
 
 pub use affinity::pin_current_thread;
-pub use clocks::{CpuTime, clock};
+pub use clocks::{CpuTime, clock, thread_time};
 pub use systemd::{announce_ready, announce_stopping, is_supervising};
 
 use crate::config::{Config, SetError};

@@ -92,13 +92,13 @@ pub fn attach(
     if resumed.is_some() {
         tracing::info!("Replica {name} goes on from the backlog");
         replication.totals.partial_syncs.fetch_add(1, Relaxed);
-        server.engine.send(client.worker, Message::Replica(client.id, None));
+        server.engine.send(client.worker(), Message::Replica(client.id, None));
         return resumed;
     }
     tracing::info!("Replica {name} needs a full sync");
     replication.totals.full_syncs.fetch_add(1, Relaxed);
     let (pieces, transfer) = mpsc::sync_channel(QUEUED_PIECES);
-    server.engine.send(client.worker, Message::Replica(client.id, Some(transfer)));
+    server.engine.send(client.worker(), Message::Replica(client.id, Some(transfer)));
     let pump = Pump { server, client: client.clone(), wishes, acknowledges, pieces };
     if let Err(error) =
         thread::Builder::new().name("full-sync".into()).spawn(move || pump.run(inbox))

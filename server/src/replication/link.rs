@@ -223,7 +223,7 @@ impl Link {
         let (worker, peer) = (server.workers.len() - 1, socket.peer_addr()?.as_socket());
         let client = Arc::new(Client::new(
             server.next_client_id(),
-            worker,
+            (worker, worker),
             socket,
             peer,
             Login::default(),

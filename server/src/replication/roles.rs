@@ -105,7 +105,7 @@ fn dismiss_blocked(server: &Server, db: &mut Keyspace) {
         if db.unblock(&waiter) {
             let (client, mut last_word) = (client_of(&waiter), Reply::default());
             last_word.error(&DEMOTED);
-            server.engine.send(client.worker, Message::Dismiss(client.id, last_word.rope));
+            server.engine.send(client.worker(), Message::Dismiss(client.id, last_word.rope));
         }
     }
 }

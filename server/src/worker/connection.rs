@@ -24,6 +24,8 @@ pub enum State {
     Exclusive,
     /// It waits for a slow script to end or become busy, for a pause to end, or for the log to catch up.
     Held,
+    /// It is about to be passed to another worker.
+    Moving,
     /// It closes once its replies are sent.
     Finished,
 }
@@ -58,6 +60,8 @@ pub struct Connection {
     pub subscriptions: usize,
     pub peer_has_ended: bool,
     pub is_reading: bool,
+    /// Until that is found not to be so.
+    pub is_movable: bool,
     /// Whether it must close at once, replies or not.
     pub is_broken: bool,
     /// Whether replies were dropped for their size, so that no more may be sent.
@@ -99,6 +103,7 @@ impl Connection {
             subscriptions: 0,
             peer_has_ended: false,
             is_reading: true,
+            is_movable: true,
             is_broken: false,
             has_overflowed: false,
             is_queued: false,
@@ -122,7 +127,7 @@ impl Connection {
             State::Finished => true,
             State::Open => self.peer_has_ended && !self.has_input,
             State::Blocked(_) | State::Waiting(_) => self.peer_has_ended,
-            State::MayBlock | State::Exclusive | State::Held => false,
+            State::MayBlock | State::Exclusive | State::Held | State::Moving => false,
         };
         self.is_broken
             || (reads_no_more && self.shares.is_empty() && self.outbox.unsent_bytes() == 0)

@@ -26,7 +26,7 @@ use crate::router::Router;
 use crate::rules::Rules;
 use crate::server::{Chore, Message, Server, now};
 use crate::slow_scripts::Pace;
-use crate::{insight, replication, ties};
+use crate::{crew, insight, replication, ties};
 
 /// How often housekeeping runs.
 pub const TICK: Millis = 100;
@@ -88,6 +88,7 @@ pub struct Front {
     subscribers_to_review: Vec<Recipient>,
     /// When they try again at the latest.
     retry_at: Millis,
+    watch: crew::Watch,
     last_tick: Millis,
     ticks: Millis,
 }
@@ -116,6 +117,7 @@ impl Front {
             joint_chores: Vec::new(),
             subscribers_to_review: Vec::new(),
             retry_at: 0,
+            watch: crew::Watch::default(),
             last_tick: now(),
             ticks: 0,
         }
@@ -265,7 +267,8 @@ impl Front {
     fn patience(&self) -> Duration {
         let is_refusing =
             self.server.slow_scripts.pace() == Pace::Busy && !self.connections.ready.is_empty();
-        let is_sending = !self.connections.listeners.is_empty();
+        let is_sending =
+            !self.connections.listeners.is_empty() || !self.connections.moving.is_empty();
         if self.can_post()
             || is_refusing
             || is_sending
@@ -306,6 +309,7 @@ impl Front {
 
     fn run_timers(&mut self) {
         self.connections.time_out_blocked();
+        self.watch.look(&self.server.crew, self.number, self.connections.now);
         if self.connections.now >= self.retry_at {
             self.release_held();
         }
@@ -454,6 +458,11 @@ impl Front {
             if pace == Pace::Busy && (is_master || !connection.shares.is_empty()) {
                 // `BUSY` would overtake the replies that it is still owed, or drop the master's write.
                 connection.state = State::Held;
+            } else if server.crew.place_of(connection.client.home) != self.number
+                && connection.may_move()
+            {
+                connection.state = State::Moving;
+                self.connections.moving.push(recipient);
             } else {
                 let client = connection.client.clone();
                 let mut session = client.session();
@@ -507,6 +516,7 @@ impl Front {
             Message::ChannelsMoved => self.subscribers_to_review = connections.subscribers(),
             Message::Exclusive(step) => self.request_exclusive(Occasion::Step(step)),
             Message::Adopt(client) => connections.adopt_client(client, &mut *self.driver),
+            Message::Arrive(traveller) => connections.take_in(*traveller, &mut *self.driver),
             Message::Replica(id, transfer) => connections.adopt_replica(id, transfer),
             Message::Master(master) => connections.adopt_master(*master, &mut *self.driver),
             Message::EndWait(id, error) => connections.end_wait(id, error),

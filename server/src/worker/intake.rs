@@ -136,7 +136,7 @@ impl Connection {
             Flow::Held => State::Held,
             Flow::Quit => State::Finished,
             Flow::Overflow => {
-                let stats = &router.server.workers[self.client.worker];
+                let stats = &router.server.workers[self.client.worker()];
                 stats.query_buffer_disconnections.fetch_add(1, Relaxed);
                 return self.disconnect("client-query-buffer-limit");
             }

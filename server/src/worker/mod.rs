@@ -15,6 +15,7 @@ mod outbox;
 
 use std::cell::{Cell, RefCell, RefMut};
 
+pub use connections::Traveller;
 pub use front::TICK;
 use front::{Duty, Front, Occasion};
 use tutti_core::Millis;

@@ -33,7 +33,7 @@ impl Server {
             _ => _ = run(&self.registry, &mut db, line),
         }
         let stitched =
-            Effects::stitch(&[&db.notices().effects], &[], crate::keyspace::Selection::Writes);
+            Effects::stitch(&[&db.notices().effects], &[], crate::keyspace::Targets::LOG);
         let text = text_of(stitched.map(|it| it.bytes.to_vec()).unwrap_or_default());
         let commands = text.split("* ").map(|command| command.trim_end().to_owned());
         commands.filter(|command| !["", "MULTI", "EXEC"].contains(&command.as_str())).collect()

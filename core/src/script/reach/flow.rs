@@ -2,7 +2,7 @@
 //!
 //! Invariant: those three are only ever in places that are tracked here. Each use that is not known to be
 //! harmless counts as an escape and ends the proof, so the list is complete and the tables never change.
-//! That rests on the sandbox: globals and libraries are read-only, and each call gets tables of its own.
+//! That rests on the sandbox: globals and libraries are read-only, and no call finds tables that another changed.
 
 use super::site::{Operand, Site, Tail};
 use super::syntax::{Chunk, Expression, Local, Statement};

@@ -48,7 +48,7 @@ impl Reach {
         Self(chunk.and_then(|chunk| Calls::of(flow::of_function(&chunk, function_name)?)))
     }
 
-    /// Whether the analysis followed all of it. It then assigns no global, and cannot get at their table.
+    /// Whether the analysis followed all of it. It then changes no global, nor `redis`, `KEYS` or `ARGV`.
     pub fn is_known(&self) -> bool {
         self.0.is_some()
     }

@@ -27,7 +27,7 @@ pub fn age_seconds(client: &Client, now: Millis) -> i64 {
 }
 
 pub fn describe(client: &Client, session: &Session, idle_since: Millis, now: Millis) -> String {
-    let Client { id, worker, socket, traffic, .. } = client;
+    let (Client { id, socket, traffic, .. }, worker) = (client, client.worker());
     let Traffic {
         bytes_in, bytes_out, reads, buffered_bytes, buffer_capacity, unsent_bytes, ..
     } = traffic;

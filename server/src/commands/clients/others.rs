@@ -81,7 +81,7 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
     if let Some(client) = find(call, id).filter(|client| client.is_waiting.load(Relaxed)) {
         call.server
             .engine
-            .send(client.worker, Message::EndWait(client.id, is_error.then_some(UNBLOCKED)));
+            .send(client.worker(), Message::EndWait(client.id, is_error.then_some(UNBLOCKED)));
         reply.flag(true);
         return Ok(());
     }
@@ -93,14 +93,14 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
         let mut last_word = Reply::new(client.session().protocol);
         if is_error {
             let spec = call.server.registry.named(&waiter.args()).expect("it ran before");
-            let mut totals = call.server.insight.totals[client.worker].lock();
+            let mut totals = call.server.insight.totals[client.worker()].lock();
             totals.of(spec.id).failed += 1;
             totals.errors.count(&UNBLOCKED.message());
             last_word.error(&UNBLOCKED)
         } else {
             last_word.null_array()
         }
-        call.server.engine.send(client.worker, Message::Served(client.id, last_word.rope));
+        call.server.engine.send(client.worker(), Message::Served(client.id, last_word.rope));
     }
     Ok(())
 }

@@ -33,6 +33,7 @@ pub fn shards(view: &View, db: &Keyspace, report: &mut Report) {
             ),
         );
     }
+    report.field("serving_workers", server.crew.serving());
     let mut borrowers = server.scripts.borrowers();
     borrowers.sort_unstable_by_key(|(_, runs)| Reverse(*runs));
     report.field("borrowing_scripts", borrowers.len());

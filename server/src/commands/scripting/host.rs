@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ahash::AHashSet;
 use tutti_core::command::Run;
+use tutti_core::keyspace::Targets;
 use tutti_core::script::{Flags, Host, LogLevel};
 use tutti_core::slot::Slot;
 
@@ -302,6 +303,10 @@ impl Host for ScriptHost<'_, '_> {
 
     fn log(&mut self, level: LogLevel, message: &[u8]) {
         log(level, message);
+    }
+
+    fn send_effects_to(&mut self, targets: Targets) {
+        self.db.send_effects_to(targets);
     }
 
     fn random_seed(&mut self) -> u32 {

@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tutti_core::acl::User;
 use tutti_core::command::Access::{RO, RW, Read, Update};
 use tutti_core::command::{Arity, Flag, Keys};
+use tutti_core::keyspace::Targets;
 use tutti_core::script::{Flags, Interpreter, Program};
 
 pub use catalog::Catalog;
@@ -176,6 +177,7 @@ impl Launch {
             self.server.registry.named(args).inspect(|spec| notes.tally.of(spec).failed += 1);
         }
         db.is_scripted = false;
+        db.send_effects_to(Targets::COPIES);
         db.select(selected);
         Ok(())
     }

@@ -22,10 +22,12 @@ use slab::Slab;
 use socket2::Socket;
 use tutti_core::resp::Rope;
 
-use super::{Driver, Events, Sending, Starter, Token, Waker, hang_up, starter};
+use super::{Driver, Events, Release, Sending, Starter, Token, Waker, hang_up, starter};
 
 const SUBMISSION_ENTRIES: u32 = 256;
 const COMPLETION_ENTRIES: u32 = 2048;
+/// A send's completion ends the wait that submits it, which costs a turn. Under light load a plain call is cheaper.
+const DIRECT_SENDS: usize = 3;
 /// A send's length is 32 bits, and its result a signed 32.
 const MAX_SEND_BYTES: usize = 1 << 30;
 
@@ -70,6 +72,13 @@ struct Link {
     is_closed: bool,
 }
 
+impl Link {
+    /// Whether the kernel has no operation that names it.
+    fn is_at_rest(&self) -> bool {
+        self.sending.is_none() && matches!(self.receive, Receive::Paused | Receive::Ended)
+    }
+}
+
 struct Uring {
     ring: IoUring,
     buffers: Buffers,
@@ -77,6 +86,8 @@ struct Uring {
     links: Slab<Link>,
     to_arm: VecDeque<Token>,
     completions: Vec<cqueue::Entry>,
+    /// Since the last poll.
+    sends: usize,
 }
 
 fn new_ring(builder: &mut io_uring::Builder) -> io::Result<IoUring> {
@@ -111,6 +122,7 @@ pub fn prepare(waker: Arc<Waker>) -> io::Result<Starter> {
             links: Slab::new(),
             to_arm: VecDeque::new(),
             completions: Vec::new(),
+            sends: 0,
         };
         driver.watch_waker();
         Ok(driver)
@@ -234,11 +246,7 @@ impl Uring {
 
     /// Drops a closed link that the kernel is done with.
     fn reap(&mut self, token: Token) {
-        let link = &self.links[token];
-        if link.is_closed
-            && link.sending.is_none()
-            && matches!(link.receive, Receive::Paused | Receive::Ended)
-        {
+        if self.links[token].is_closed && self.links[token].is_at_rest() {
             self.links.remove(token);
         }
     }
@@ -292,10 +300,25 @@ impl Driver for Uring {
     }
 
     fn send(&mut self, token: Token, rope: Rope) -> Option<Rope> {
-        let in_flight = self.links[token].sending.replace(Sending::new(rope));
+        let (link, mut sending) = (&mut self.links[token], Sending::new(rope));
+        self.sends += 1;
+        // Whatever is left, and any error, the ring's send will come upon.
+        if self.sends <= DIRECT_SENDS && sending.write_to(&link.socket).is_ok() && sending.is_done()
+        {
+            return Some(sending.rope);
+        }
+        let in_flight = link.sending.replace(sending);
         assert!(in_flight.is_none(), "a socket sends one rope at a time");
         self.submit_send(token);
         None
+    }
+
+    fn release(&mut self, token: Token) -> Release {
+        if !self.links[token].is_at_rest() {
+            return Release::NotYet;
+        }
+        self.links.remove(token);
+        Release::Done(None)
     }
 
     fn close(&mut self, token: Token) {
@@ -313,6 +336,7 @@ impl Driver for Uring {
         }
         check_enter(self.enter(if self.to_arm.is_empty() { timeout } else { Duration::ZERO }));
 
+        self.sends = 0;
         let mut completions = std::mem::take(&mut self.completions);
         completions.extend(self.ring.completion());
         for completion in completions.drain(..) {

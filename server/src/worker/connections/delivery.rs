@@ -122,7 +122,7 @@ impl Connections {
                 connection.refused_shares += 1;
                 let rope = connection.outbox.rope(&mut self.spare_ropes, 0);
                 Reply::onto(rope, |reply| (0..commands).for_each(|_| reply.error(busy)));
-                let mut totals = self.server.insight.totals[connection.client.worker].lock();
+                let mut totals = self.server.insight.totals[connection.client.worker()].lock();
                 (0..commands).for_each(|_| totals.errors.count(&busy.message()));
             }
             if connection.refused_shares > 0 {

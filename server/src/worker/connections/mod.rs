@@ -5,6 +5,7 @@
 
 mod delivery;
 mod gate;
+mod moving;
 mod peers;
 mod waiting;
 
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use delivery::Delivery;
 use gate::LogState;
+pub use moving::Traveller;
 pub use peers::{Peer, Side};
 use rustls::ServerConnection;
 use tutti_core::Millis;
@@ -71,6 +73,8 @@ pub struct Connections {
     awaiting_log: Vec<Recipient>,
     /// That of the batch whose replies are being handed out.
     gate: Gate,
+    /// Those in [`State::Moving`], and some that were.
+    pub moving: Vec<Recipient>,
     /// Those of replicas, and the master's.
     peers: Vec<Token>,
     /// Those in [`State::Waiting`], and some that were.
@@ -107,6 +111,7 @@ impl Connections {
             awaited: 0,
             awaiting_log: Vec::new(),
             gate: Gate::default(),
+            moving: Vec::new(),
             peers: Vec::new(),
             waiting: Vec::new(),
             must_review_waits: false,
@@ -119,32 +124,30 @@ impl Connections {
     pub fn adopt_client(&mut self, client: Arc<Client>, driver: &mut dyn Driver) {
         let tls =
             client.tls.clone().map(|settings| ServerConnection::new(settings).map(Into::into));
-        self.adopt(client, tls, driver);
+        self.open(Connection::new(client, self.now), tls, driver);
     }
 
-    fn adopt(
+    fn open(
         &mut self,
-        client: Arc<Client>,
+        connection: Connection,
         tls: Option<Result<rustls::Connection, rustls::Error>>,
         driver: &mut dyn Driver,
-    ) {
+    ) -> Option<Token> {
+        let socket = connection.client.socket.clone();
         let opened = match tls {
-            Some(tls) => tls
-                .map_err(io::Error::other)
-                .and_then(|tls| driver.open_tls(client.socket.clone(), tls)),
-            None => driver.open(client.socket.clone()),
+            Some(tls) => tls.map_err(io::Error::other).and_then(|tls| driver.open_tls(socket, tls)),
+            None => driver.open(socket),
         };
-        match opened {
-            Ok(token) => {
-                self.by_token.resize_with(self.by_token.len().max(token + 1), || None);
-                self.tokens.insert(client.id, token);
-                self.by_token[token] = Some(Connection::new(client, self.now));
-            }
-            Err(error) => {
-                tracing::warn!("Cannot serve a new client: {error}");
-                self.forget(&client);
-            }
-        }
+        let Ok(token) =
+            opened.inspect_err(|error| tracing::warn!("Cannot serve a client: {error}"))
+        else {
+            self.forget(&connection.client);
+            return None;
+        };
+        self.by_token.resize_with(self.by_token.len().max(token + 1), || None);
+        self.tokens.insert(connection.id, token);
+        self.by_token[token] = Some(connection);
+        Some(token)
     }
 
     /// The connection, if it is still there. It will be looked at when the turn ends.
@@ -293,9 +296,11 @@ impl Connections {
             // one, which may not read its replies until it has sent the rest.
             let max_unread =
                 if connection.peer.is_some() { peers::READ_AHEAD_BYTES } else { MAX_BACKLOG_BYTES };
-            let wants_bytes = connection.inbox.unread() < max_unread
-                || connection.is_parked()
-                || matches!(connection.state, State::Finished);
+            let wants_bytes = match connection.state {
+                State::Blocked(_) | State::Waiting(_) | State::Finished => true,
+                State::Moving => false,
+                _ => connection.inbox.unread() < max_unread,
+            };
             if std::mem::replace(&mut connection.is_reading, wants_bytes) != wants_bytes {
                 driver.set_reading(token, wants_bytes);
             }
@@ -317,6 +322,9 @@ impl Connections {
         self.stats.writes.fetch_add(sends, Relaxed);
         self.stats.reads.fetch_add(std::mem::take(&mut self.reads), Relaxed);
         self.touched = touched;
+        if !self.moving.is_empty() {
+            self.send_off(driver);
+        }
         if clients_limit > 0 {
             clients::enforce(self.server, clients_limit);
         }
@@ -370,11 +378,12 @@ impl Connections {
         self.server.clients.remove(&client.id);
         self.server.memory.clients.charge(client, 0);
         self.stats.clients.fetch_sub(1, Relaxed);
+        self.server.workers[client.home].homes.fetch_sub(1, Relaxed);
     }
 }
 
 fn enforce_limits(connection: &mut Connection, config: &Config, server: &Server, now: Millis) {
-    let stats = &server.workers[connection.client.worker];
+    let stats = &server.workers[connection.client.home];
     let limits = &config.client_output_buffer_limit;
     let of_replica;
     let output_limit = if connection.upstream().is_some() {

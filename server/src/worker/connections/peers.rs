@@ -113,9 +113,9 @@ impl Connections {
 
     pub fn adopt_master(&mut self, master: MasterConnection, driver: &mut dyn Driver) {
         let MasterConnection { client, tls, unread, link, _held } = master;
-        let id = client.id;
-        self.adopt(client, tls.map(|session| Ok((*session).into())), driver);
-        let Some(recipient) = self.find(id) else { return };
+        let (id, tls) = (client.id, tls.map(|session| Ok((*session).into())));
+        let Some(token) = self.open(Connection::new(client, self.now), tls, driver) else { return };
+        let recipient = Recipient { token, id };
         let upstream = Upstream {
             link,
             _held,
