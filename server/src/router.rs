@@ -6,16 +6,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tutti_core::cluster::Routes;
-use tutti_core::command::{Flag, Handler, Meta, Property, Run, Shape};
-use tutti_core::keyspace::{DbIndex, Keyspace, Lent};
-use tutti_core::resp::{Args, OwnedRequest, Protocol, Reply, Request, Requests};
+use tutti_core::command::{Flag, Handler, Property, Run, Shape};
+use tutti_core::keyspace::{DbIndex, Lent};
+use tutti_core::resp::{Args, Protocol, Reply, Request, Requests};
 use tutti_core::{CommandError, Millis, Result};
 
 use crate::admission::Hold;
-use crate::batch::{Batch, Flow, KeyCheck, untied_slots};
+use crate::batch::{Batch, Flow, untied_slots};
 use crate::client::{Client, Kind, ReplyMode, Session};
-use crate::cluster::routing::{Demand, Refusal, Transit, is_plainly_served};
+use crate::cluster::requests;
+use crate::cluster::routing::{Transit, is_plainly_served};
 use crate::commands::acl::Requester;
 use crate::commands::{
     Action, Call, Spec, monitor, replication, subscriptions, tracking, transactions,
@@ -79,7 +79,7 @@ impl Router<'_> {
         if let Some(last) = last
             && Shape::of(&args) == Some(last.shape)
             && let (key, slot) = (args.bytes(1), self.batch.slot_of(args.bytes(1)))
-            && self.routes().is_none_or(|routes| {
+            && requests::routes(self).is_none_or(|routes| {
                 is_plainly_served(routes, slot, last.spec, self.session.manner)
             })
         {
@@ -98,9 +98,7 @@ impl Router<'_> {
             && self.session.is_plain()
             && self.pace == Pace::Normal
             && self.batch.admission.waves_through(spec)
-            && self
-                .routes()
-                .is_none_or(|_| matches!(self.locate(Demand::of(spec, &args)), Ok(None)))
+            && matches!(requests::locate(self, spec, &args), Ok(None))
         {
             let (first, is_brief) = (self.batch.steps(), self.batch.ledger.is_brief(spec, &args));
             if self.session.login.is_unrestricted() {
@@ -170,7 +168,7 @@ impl Router<'_> {
             }
             Ok((spec, action, None)) => self.route(request, spec, action),
             Ok((spec, action, Some(transit))) => {
-                self.route_in_transit(request, spec, action, transit)
+                requests::route_in_transit(self, request, (spec, action), transit)
             }
             Err(error) => {
                 spec.inspect(|spec| self.batch.ledger.tally.of(spec).rejected += 1);
@@ -248,65 +246,6 @@ impl Router<'_> {
             self.batch.track_steps(first, tracking.caller(self.client.id), &spec.meta, is_script);
         }
         flow
-    }
-
-    /// Routes a command whose slot is being moved, behind a look at its keys.
-    #[cold]
-    fn route_in_transit(
-        &mut self,
-        request: Request,
-        spec: &'static Spec,
-        action: Action,
-        transit: Transit,
-    ) -> Result<Flow> {
-        if self.alone.is_none() && matches!(action, Action::Data(_) | Action::Planned(_)) {
-            self.batch.begin_transaction(true);
-            let check = KeyCheck {
-                transit,
-                spec,
-                client: self.client.clone(),
-                rules: self.batch.rules.clone(),
-            };
-            self.batch.place_key_check(&self.requests.args(request), request, check, self.session);
-            let flow = self.route(request, spec, action).or_else(|error| {
-                self.refuse(&error);
-                Ok(Flow::Go)
-            });
-            self.batch.end_transaction();
-            self.batch.end_guard();
-            return flow;
-        }
-        let request_copy = OwnedRequest::new(&self.requests.args(request));
-        match self.check_keys_alone(transit, [(&spec.meta, request_copy.args())]) {
-            None => Ok(Flow::Exclusive),
-            Some(checked) => checked.and_then(|()| self.route(request, spec, action)),
-        }
-    }
-
-    /// None unless this is an exclusive step.
-    pub fn check_keys_alone<'k>(
-        &mut self,
-        transit: Transit,
-        commands: impl IntoIterator<Item = (&'k Meta, Args<'k>)>,
-    ) -> Option<Result> {
-        let rules = &self.batch.rules;
-        let db = Keyspace::new(self.alone.as_mut()?, &rules.settings, self.now);
-        let routes = rules.routes.as_ref()?;
-        Some(transit.check(&db, commands).map_err(|refusal| refusal.to_error(routes, self.client)))
-    }
-
-    /// Those that the connection is subject to: none outside a cluster, and none for the master.
-    #[inline(always)]
-    pub fn routes(&self) -> Option<&Routes> {
-        self.batch.rules.routes.as_deref().filter(|_| self.session.kind != Kind::Master)
-    }
-
-    /// Refuses what another node must serve.
-    pub fn locate(&self, demand: Result<Demand, Refusal>) -> Result<Option<Transit>> {
-        let Some(routes) = self.routes() else { return Ok(None) };
-        let verdict =
-            demand.and_then(|it| it.judge(routes, &self.batch.rules.config, self.session.manner));
-        verdict.map_err(|refusal| refusal.to_error(routes, self.client))
     }
 
     /// Enters a command that was routed in the batch's books.
@@ -458,7 +397,7 @@ impl Router<'_> {
         if self.session.transaction.is_open && spec.has(Flag::NoMulti) {
             return Err(CommandError::Fixed("ERR Command not allowed inside a transaction"));
         }
-        let transit = self.routes().map_or(Ok(None), |_| self.locate(Demand::of(spec, args)))?;
+        let transit = requests::locate(self, spec, args)?;
         if self.session.subscriptions.any() && self.session.protocol == Protocol::Resp2 {
             subscriptions::admit(spec)?;
         }

@@ -1,5 +1,6 @@
 //! Cluster mode.
 
+pub mod requests;
 pub mod routing;
 
 use tutti_core::resp::Rope;

@@ -13,6 +13,7 @@ use super::Spec;
 use super::prelude::*;
 use crate::batch::{Flow, Subscription};
 use crate::client::ReplyMode;
+use crate::cluster::requests::routes;
 use crate::cluster::routing::keeps_channel;
 use crate::router::Router;
 
@@ -140,7 +141,7 @@ pub fn leave_all_silently(router: &mut Router) {
 pub fn leave_moved_channels(router: &mut Router) {
     let (scope, names) = (Scope::ShardChannel, &router.session.subscriptions.names);
     let has_moved =
-        |name: &&Arc<[u8]>| router.routes().is_some_and(|routes| !keeps_channel(routes, name));
+        |name: &&Arc<[u8]>| routes(router).is_some_and(|routes| !keeps_channel(routes, name));
     for name in names[scope as usize].iter().filter(has_moved).cloned().collect::<Vec<_>>() {
         change(router, Subscription { scope, name: name.clone(), joins: false });
         confirm(router, scope, Some(&name), false);

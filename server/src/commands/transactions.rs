@@ -18,7 +18,7 @@ use super::prelude::*;
 use super::{Action, Spec};
 use crate::batch::Flow;
 use crate::client;
-use crate::cluster::routing::Demand;
+use crate::cluster::requests::locate_transaction;
 use crate::router::Router;
 
 /// The memory that a connection keeps from one transaction to the next.
@@ -206,26 +206,6 @@ fn needs(router: &Router) -> Needs {
     queued.iter().map(of_command).fold(least, Needs::max)
 }
 
-/// Whether this node serves all the queued commands. None if only an exclusive step can tell.
-#[inline]
-fn check_slot(router: &mut Router) -> Option<Result> {
-    if router.routes().is_none() {
-        return Some(Ok(()));
-    }
-    let mut demand = Demand::default();
-    let added =
-        router.session.transaction.queued().try_for_each(|(spec, _, args)| demand.add(spec, &args));
-    let transit = match router.locate(added.map(|()| demand)) {
-        Ok(Some(transit)) => transit,
-        verdict => return Some(verdict.map(drop)),
-    };
-    let transaction = std::mem::take(&mut router.session.transaction);
-    let checked = router
-        .check_keys_alone(transit, transaction.queued().map(|(spec, _, args)| (&spec.meta, args)));
-    router.session.transaction = transaction;
-    checked
-}
-
 fn exec(router: &mut Router, _: Request) -> Result<Flow> {
     if !router.session.transaction.is_open {
         return Err(CommandError::Fixed("ERR EXEC without MULTI"));
@@ -236,7 +216,7 @@ fn exec(router: &mut Router, _: Request) -> Result<Flow> {
             "EXECABORT Transaction discarded because of previous errors.",
         ));
     }
-    match check_slot(router) {
+    match locate_transaction(router) {
         None => return Ok(Flow::Exclusive),
         Some(checked) => checked.inspect_err(|_| discard_silently(router))?,
     }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use channel::{Channel, Job};
 pub use mailbox::Mail;
 use mailbox::Mailbox;
-use order::Order;
+pub use order::{Finished, Order};
 use tutti_core::Millis;
 
 // The standard library's, except in `tests/engine.rs`.
@@ -85,6 +85,13 @@ pub struct Ticket {
     is_joint: bool,
 }
 
+impl Ticket {
+    /// The order gives it its number.
+    pub fn new(shard: usize, is_joint: bool) -> Self {
+        Self { shard, number: 0, is_joint }
+    }
+}
+
 pub struct Engine<B: Batch> {
     order: Padded<Order<B>>,
     channels: Box<[Padded<Channel<B>>]>,
@@ -138,7 +145,7 @@ impl<B: Batch> Engine<B> {
         let first = tickets.len();
         let parts = batch.parts().iter().map(|&shard| (shard, false));
         let places = parts.chain(batch.joint_shards().iter().map(|&shard| (shard, true)));
-        tickets.extend(places.map(|(shard, is_joint)| Ticket { shard, number: 0, is_joint }));
+        tickets.extend(places.map(|(shard, is_joint)| Ticket::new(shard, is_joint)));
         // The serial part is only this numbering: the channels are filled outside of it.
         let (sequence, now) = {
             let mut order = self.order.lock();
@@ -294,7 +301,7 @@ impl<B: Batch> Engine<B> {
         };
         let messages = batch.take_messages();
         self.reorder(|order, send| {
-            order.retire(sequence, order::Finished { batch, home, messages }, send)
+            order.retire(sequence, Finished { batch, home, messages }, send)
         });
     }
 

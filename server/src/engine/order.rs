@@ -6,13 +6,13 @@ use super::{Batch, Exclusive, Mail, Permit, Ticket};
 
 type Send<'a, B> = &'a mut dyn FnMut(usize, Mail<B>);
 
-pub(super) struct Finished<B: Batch> {
+pub struct Finished<B: Batch> {
     pub batch: Box<B>,
     pub home: usize,
     pub messages: Vec<(usize, B::Message)>,
 }
 
-pub(super) struct Order<B: Batch> {
+pub struct Order<B: Batch> {
     next_sequence: u64,
     /// By shard.
     next_tickets: Box<[u64]>,

@@ -8,19 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tutti_core::Millis;
-use tutti_core::keyspace::{Author, Watch};
+use tutti_core::keyspace::Author;
 
 use super::audience::Audience;
 use super::connection::State;
 use super::connections::{Connections, Delivery};
+use super::housekeeping::Housekeeping;
 use super::invalidations;
-use crate::admission::{Admission, Hold};
+use crate::admission::Admission;
 use crate::batch::{Batch, Gate, Recipient, Replies};
-use crate::client::Client;
-use crate::commands::subscriptions;
 use crate::driver::Driver;
 use crate::engine::{Exclusive, Mail, Permit};
-use crate::insight::latency::Event;
 use crate::memory;
 use crate::router::Router;
 use crate::rules::Rules;
@@ -40,13 +38,6 @@ const BATCH_REPLY_BYTES: usize = 384 * 1024;
 
 /// Under a `maxmemory` this small, spare buffers go before any key does.
 const SMALL_LIMIT_BYTES: usize = 8 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sweeping {
-    Resting,
-    Due,
-    InFlight,
-}
 
 /// Work on the shards that came by mail.
 pub enum Duty {
@@ -80,14 +71,9 @@ pub struct Front {
     mail: Vec<Mail<Batch>>,
     /// The connections in [`State::Held`]. They try again whenever a reason for that may have ended.
     held: Vec<Recipient>,
-    stale_watches: Vec<Arc<Watch>>,
-    sweep: Sweeping,
-    chores: Vec<Chore>,
-    joint_chores: Vec<Chore>,
-    /// Those that may listen to a shard channel which has moved.
-    subscribers_to_review: Vec<Recipient>,
     /// When they try again at the latest.
     retry_at: Millis,
+    housekeeping: Housekeeping,
     watch: crew::Watch,
     last_tick: Millis,
     ticks: Millis,
@@ -111,11 +97,7 @@ impl Front {
             occasions: Vec::new(),
             mail: Vec::new(),
             held: Vec::new(),
-            stale_watches: Vec::new(),
-            sweep: Sweeping::Resting,
-            chores: Vec::new(),
-            joint_chores: Vec::new(),
-            subscribers_to_review: Vec::new(),
+            housekeeping: Housekeeping::default(),
             retry_at: 0,
             watch: crew::Watch::default(),
             last_tick: now(),
@@ -161,7 +143,7 @@ impl Front {
         if let Some(&first) = self.connections.ready.front() {
             self.admit_for(first, &mut batch);
         }
-        self.place_housekeeping(&mut batch);
+        self.housekeeping.place(self.number, &mut batch, &mut self.connections);
         if pace != Pace::Busy {
             self.take_shares(&mut batch, pace);
         }
@@ -230,10 +212,7 @@ impl Front {
             self.connections.overflow(recipient);
         }
         self.reply_bytes_per_step = batch.reply_bytes() / batch.steps().max(1) + 1;
-        if let Some(is_behind) = batch.is_sweep_behind() {
-            self.sweep = if is_behind { Sweeping::Due } else { Sweeping::Resting };
-        }
-        self.stale_watches.append(&mut batch.stale_watches);
+        self.housekeeping.follow(&mut batch);
         batch.clear();
         self.spare_batches.push(batch);
     }
@@ -284,16 +263,9 @@ impl Front {
     }
 
     fn can_post(&self) -> bool {
-        let Connections { ready, to_unblock, closed, .. } = &self.connections;
-        let has_work = !ready.is_empty()
-            || !to_unblock.is_empty()
-            || !closed.is_empty()
-            || !self.chores.is_empty()
-            || !self.joint_chores.is_empty()
-            || !self.subscribers_to_review.is_empty()
-            || self.must_evict()
-            || self.sweep == Sweeping::Due;
-        has_work
+        (!self.connections.ready.is_empty()
+            || self.housekeeping.has_work(&self.connections)
+            || self.must_evict())
             && self.in_flight < MAX_IN_FLIGHT
             && !self.awaits_permit
             && self.server.slow_scripts.pace() != Pace::Busy
@@ -321,9 +293,7 @@ impl Front {
         self.refresh_rules();
         self.release_held();
         self.connections.must_review_waits = true;
-        if self.sweep == Sweeping::Resting {
-            self.sweep = Sweeping::Due;
-        }
+        self.housekeeping.tick();
         if self.number == 0 {
             memory::observe(self.server, &self.rules.config, self.connections.now);
             insight::tick(self.server, self.connections.now);
@@ -371,60 +341,6 @@ impl Front {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.rules = self.server.rules();
         }
-    }
-
-    fn place_housekeeping(&mut self, batch: &mut Batch) {
-        if self.sweep == Sweeping::Due {
-            self.sweep = Sweeping::Resting;
-            if self.rules.expires_actively
-                && self.rules.hold_at(self.connections.now) == Hold::Nothing
-                && !self.server.persistence.log.is_congested()
-            {
-                self.sweep = Sweeping::InFlight;
-                batch.place_sweep(self.number);
-            }
-        }
-        self.chores.drain(..).for_each(|chore| batch.place_chore(self.number, chore, Event::Chore));
-        self.joint_chores.drain(..).for_each(|chore| batch.place_joint_chore(chore, Event::Chore));
-        self.stale_watches.drain(..).for_each(|watch| batch.place_unwatch(watch));
-        while let Some((recipient, waiter)) = self.connections.to_unblock.pop() {
-            batch.place_unblock(recipient, waiter);
-            if let Some(connection) = self.connections.touch(recipient) {
-                connection.shares.push_back(None);
-            }
-        }
-        while let Some((recipient, client)) = self.connections.closed.pop() {
-            self.route_unasked(batch, recipient, &client, |router| router.release_all());
-        }
-        while let Some(recipient) = self.subscribers_to_review.pop() {
-            if let Some(client) = self.connections.touch(recipient).map(|it| it.client.clone())
-                && self.route_unasked(
-                    batch,
-                    recipient,
-                    &client,
-                    subscriptions::leave_moved_channels,
-                )
-                && let Some(connection) = self.connections.touch(recipient)
-            {
-                connection.shares.push_back(None);
-                connection.is_subscriber = client.session().is_subscriber();
-            }
-        }
-    }
-
-    /// Gives a connection a share that it sent nothing for. Returns whether there is anything in it.
-    fn route_unasked(
-        &self,
-        batch: &mut Batch,
-        recipient: Recipient,
-        client: &Arc<Client>,
-        work: fn(&mut Router),
-    ) -> bool {
-        let (server, now, requests) = (self.server, self.connections.now, &mut Default::default());
-        let (session, pace) = (&mut client.session(), Pace::Normal);
-        batch.begin(recipient);
-        work(&mut Router { server, batch, requests, client, session, now, pace, alone: None });
-        batch.end()
     }
 
     /// Gives each ready connection one share. It goes to the back of the queue if it has more.
@@ -511,9 +427,11 @@ impl Front {
             (self.server.persistence.log.last(), self.server.replication.news().offset);
         connections.await_gate(Gate { record, is_own: true, offset: Some(offset) });
         match message {
-            Message::Chore(chore) => self.chores.push(chore),
-            Message::JointChore(chore) => self.joint_chores.push(chore),
-            Message::ChannelsMoved => self.subscribers_to_review = connections.subscribers(),
+            Message::Chore(chore) => self.housekeeping.chores.push(chore),
+            Message::JointChore(chore) => self.housekeeping.joint_chores.push(chore),
+            Message::ChannelsMoved => {
+                self.housekeeping.subscribers_to_review = connections.subscribers()
+            }
             Message::Exclusive(step) => self.request_exclusive(Occasion::Step(step)),
             Message::Adopt(client) => connections.adopt_client(client, &mut *self.driver),
             Message::Arrive(traveller) => connections.take_in(*traveller, &mut *self.driver),

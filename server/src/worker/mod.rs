@@ -9,6 +9,7 @@ mod audience;
 mod connection;
 mod connections;
 mod front;
+mod housekeeping;
 mod intake;
 mod invalidations;
 mod outbox;
