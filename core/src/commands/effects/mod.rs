@@ -11,6 +11,15 @@ use crate::collections::list::List;
 use crate::collections::sorted::SortedSet;
 use crate::keyspace::Reporter;
 
+/// Whether a word may be a hexadecimal float, which Redis reads and Valkey refuses.
+#[inline]
+pub fn is_hexadecimal(word: &[u8]) -> bool {
+    matches!(
+        word.trim_ascii_start(),
+        [b'0', b'x' | b'X', ..] | [b'+' | b'-', b'0', b'x' | b'X', ..]
+    )
+}
+
 #[inline(never)]
 pub fn report_string(mut effects: Reporter, key: &[u8], string: Word, ttl: Ttl) {
     match ttl {

@@ -143,6 +143,9 @@ fn pops_name_one_key_and_stores_their_outcome() {
         ZREMRANGEBYLEX y (a +               => ZREMRANGEBYRANK y 1 1
         ZINCRBY z 0.5 b                     => ZADD z 2.5 b
         ZRANGESTORE y z 2 inf BYSCORE       => ZRANGESTORE y z 1 1
+        ZADD x GT 0x10 a                    => ZADD x GT 16 a
+        ZUNIONSTORE y 1 x WEIGHTS -0x2      => DEL y; ZADD y -32 a
+        GEOADD g NX 1 1 a                   => ZADD g NX 3377822707026402 a
         SADD s 1 2
         SPOP s 0                            =>
         SPOP s 2                            => DEL s

@@ -83,7 +83,9 @@ fn geoadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let place =
         |at| Ok(Scored { score: parse_point(args, at)?.score(), member: args.bytes(at + 2) });
     let places: Additions = (first..args.len()).step_by(3).map(place).collect::<Result<_>>()?;
-    options.add(db, args.bytes(1), &places, reply)
+    options.add(db, args.bytes(1), &places, reply)?;
+    options.report(db, args.bytes(1), &places);
+    Ok(())
 }
 
 fn geopos(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

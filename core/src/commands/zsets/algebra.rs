@@ -10,7 +10,7 @@ use crate::collections::packed;
 use crate::collections::set::{Member, Set};
 use crate::collections::sorted::{Limits, Scored, SortedSet};
 use crate::command::Handler;
-use crate::commands::effects::report_outcome;
+use crate::commands::effects::{is_hexadecimal, report_outcome};
 use crate::commands::pops::at_least;
 use crate::commands::prelude::*;
 use crate::commands::sets::algebra::NEGATIVE_LIMIT;
@@ -292,8 +292,8 @@ fn store(db: &mut Keyspace, args: &Args, reply: &mut Reply, operation: Operation
         Difference => Event::ZDiffStore,
     };
     db.store(args.bytes(1), Kind::SortedSet, result, event);
-    // Only Redis 8.8 and later know this one.
-    if aggregate == Aggregate::Count {
+    // Only Redis 8.8 and later know this aggregate.
+    if aggregate == Aggregate::Count || args.from(3).any(is_hexadecimal) {
         report_outcome(db, args.bytes(1));
     }
     Ok(())

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::{READ, Scores, family, read};
 use crate::collections::sorted::{Scored, SortedSet, SortedSetMut};
+use crate::commands::effects::is_hexadecimal;
 use crate::commands::prelude::*;
 use crate::commands::sampling::{self, Population, Sample};
 use crate::commands::scan::scan_collection;
@@ -126,6 +127,16 @@ impl AddOptions {
         Ok(())
     }
 
+    /// Reports an [`Self::add`] by its scores, for a command whose own numbers may be read otherwise.
+    pub fn report(self, db: &mut Keyspace, key: &[u8], new: &[Scored]) {
+        db.report_change(key, |mut effects, _| {
+            let options = self.iter_names().map(|(name, _)| name.into());
+            let head: Vec<_> = effect!["ZADD", key].into_iter().chain(options).collect();
+            let words = new.iter().flat_map(|one| [Word::Float(one.score), one.member.into()]);
+            effects.report_each(&head, words, &[]);
+        });
+    }
+
     #[inline]
     fn increment(self, db: &mut Keyspace, key: &[u8], by: Scored, reply: &mut Reply) -> Result {
         let mut sum = None;
@@ -169,7 +180,11 @@ fn zadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         (false, _) => {
             let new: Additions =
                 (first..args.len()).step_by(2).map(scored).collect::<Result<_>>()?;
-            options.add(db, args.bytes(1), &new, reply)
+            options.add(db, args.bytes(1), &new, reply)?;
+            if db.effects().is_some() && args.from(first).step_by(2).any(is_hexadecimal) {
+                options.report(db, args.bytes(1), &new);
+            }
+            Ok(())
         }
     }
 }
