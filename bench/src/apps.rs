@@ -19,7 +19,7 @@ use crate::compare::Outcome;
 use crate::cores::Core;
 use crate::generator::{Generator, Requests};
 use crate::measure::{Sample, TrafficDetail};
-use crate::report::{self, Verdict};
+use crate::report::Report;
 use crate::rows::apps::{App, AppFigure, PERIOD, readings};
 use crate::rows::{Group, Lineup};
 use crate::server::{Contender, Endpoint, confine};
@@ -54,6 +54,7 @@ pub fn measure(server: Endpoint, app: App, duration: Duration, cores: &[Core]) -
         cpu_seconds_per_operation: Some(cpu.as_secs_f64() / operations),
         latency,
         generator_busy: None,
+        replica: None,
     };
     Ok(Sample { figure: operations / duration.as_secs_f64(), traffic: Some(detail) })
 }
@@ -135,15 +136,15 @@ impl Drop for LoadProgram {
     }
 }
 
-/// Prints a table for each of the first `drivers` servers, beside those that follow them all.
-pub fn print_tables(
+/// Adds a table for each of the first `drivers` servers, beside those that follow them all.
+pub fn add_tables(
+    report: &mut Report,
     group: &Group,
     setting: &str,
     lineup: &[Contender],
     drivers: usize,
     outcomes: &[Vec<Outcome>],
-) -> Vec<Verdict> {
-    let mut verdicts = Vec::new();
+) {
     for driver in 0..drivers {
         let seats: Vec<usize> = [driver].into_iter().chain(drivers..lineup.len()).collect();
         let (mut rows, mut cells) = (Vec::new(), Vec::new());
@@ -155,9 +156,8 @@ pub fn print_tables(
         }
         let table = Group { rows, lineup: Lineup::Peers, ..*group };
         let servers: Vec<_> = seats.iter().map(|&seat| lineup[seat].clone()).collect();
-        verdicts.extend(report::print_table(&table, setting, &servers, &cells, true));
+        report.add_table(&table, setting, &servers, &cells, true);
     }
-    verdicts
 }
 
 fn read(outcome: &Outcome, figure: AppFigure) -> Outcome {

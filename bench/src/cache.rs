@@ -6,17 +6,17 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use crate::client::{Client, LOAD_PIPELINE_BYTES};
 use crate::server::Endpoint;
+use crate::zipf::Zipf;
 
 /// What each server's whole process may keep resident in the trace, and by what share it may miss that.
 const BUDGET_BYTES: u64 = 48 << 20;
 const BUDGET_TOLERANCE: f64 = 0.03;
 const KEYS: usize = 4_000_000;
-const SKEW: f64 = 0.99;
 const VALUE_BYTES: usize = 100;
 /// The trace is in rounds of pipelines of lookups. The first half of the rounds warms the cache.
 const ROUNDS: usize = 80;
@@ -33,14 +33,14 @@ const LASTING: usize = 64;
 
 /// The share of lookups that hit, once `maxmemory` has been raised until the budget is resident.
 pub fn hit_rate(server: Endpoint) -> Result<f64> {
-    let mut client = Client::connect_to_cache(server.port)?;
-    let (zipf, mut rng) = (Zipf::new(), Rng::with_seed(1));
+    let mut client = Client::connect_sleeping(server.port)?;
+    let (zipf, mut rng) = (Zipf::new(KEYS), Rng::with_seed(1));
     let (start, mut limit, mut hits) = (Instant::now(), 0, 0);
     for round in 0..ROUNDS {
         let is_warming = round < ROUNDS / 2;
         // From below, as not every server gives memory back.
         if is_warming && let room @ 1.. = BUDGET_BYTES.saturating_sub(server.resident_bytes()?) {
-            limit = limit.max(used_memory(&mut client)? + room / 2);
+            limit = limit.max(client.number("memory", "used_memory")? + room / 2);
             client.call(&format!("CONFIG SET maxmemory {limit}"))?;
         }
         for _ in 0..PIPELINES {
@@ -56,7 +56,7 @@ pub fn hit_rate(server: Endpoint) -> Result<f64> {
 
 /// The most resident memory as a multiple of `maxmemory`, while each phase writes more than fits.
 pub fn peak_resident(server: Endpoint) -> Result<f64> {
-    let mut client = Client::connect_to_cache(server.port)?;
+    let mut client = Client::connect_sleeping(server.port)?;
     client.call(&format!("CONFIG SET maxmemory {CHURN_LIMIT_BYTES}"))?;
     let (mut rng, mut pipeline, mut key) = (Rng::with_seed(1), Pipeline::default(), 0);
     for least in PHASES {
@@ -89,30 +89,6 @@ fn look_aside(client: &mut Client, keys: [usize; LOOKUPS]) -> Result<usize> {
     let misses = pipeline.commands;
     pipeline.send(client)?;
     Ok(LOOKUPS - misses)
-}
-
-fn used_memory(client: &mut Client) -> Result<u64> {
-    let report = str::from_utf8(client.call("INFO memory")?)?;
-    let field = report.lines().find_map(|line| line.strip_prefix("used_memory:"));
-    Ok(field.context("INFO has no used_memory")?.parse()?)
-}
-
-/// For each key, the odds of it and all that are more popular.
-struct Zipf(Vec<f64>);
-
-impl Zipf {
-    fn new() -> Self {
-        let odds = (1..=KEYS).scan(0.0, |sum, rank| {
-            *sum += (rank as f64).powf(-SKEW);
-            Some(*sum)
-        });
-        Self(odds.collect())
-    }
-
-    fn draw(&self, rng: &mut Rng) -> usize {
-        let lot = rng.f64() * self.0[KEYS - 1];
-        self.0.partition_point(|&sum| sum < lot)
-    }
 }
 
 #[derive(Default)]

@@ -24,6 +24,15 @@ pub fn connect(port: u16) -> Result<TcpStream> {
     Ok(socket)
 }
 
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !condition()? {
+        ensure!(start.elapsed() < 4 * PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}
+
 pub struct Client {
     socket: TcpStream,
     scanner: Scanner,
@@ -37,8 +46,8 @@ impl Client {
         Ok(Self { socket: connect(port)?, scanner, replies_owed: 0, received: Vec::new() })
     }
 
-    /// For a cache, where nothing is timed: it expects misses, and sleeps while it waits.
-    pub fn connect_to_cache(port: u16) -> Result<Self> {
+    /// For where no round trip is timed: it expects misses, and sleeps while it waits.
+    pub fn connect_sleeping(port: u16) -> Result<Self> {
         let client = Self { scanner: Scanner::new(Misses::Expected), ..Self::connect(port)? };
         client.socket.set_nonblocking(false)?;
         client.socket.set_read_timeout(Some(PATIENCE))?;
@@ -59,9 +68,14 @@ impl Client {
         self.receive_until_owed(0)
     }
 
-    /// Whether `INFO persistence` has this text.
-    pub fn reports(&mut self, text: &str) -> Result<bool> {
-        Ok(String::from_utf8_lossy(self.call("INFO persistence")?).contains(text))
+    pub fn info(&mut self, section: &str, field: &str) -> Result<String> {
+        let report = String::from_utf8_lossy(self.call(&format!("INFO {section}"))?);
+        let value = report.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        Ok(value.with_context(|| format!("INFO has no {field}"))?.to_owned())
+    }
+
+    pub fn number(&mut self, section: &str, field: &str) -> Result<u64> {
+        Ok(self.info(section, field)?.parse()?)
     }
 
     /// Waits for a message that no command asked for.

@@ -13,17 +13,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use mio::net::TcpStream;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Poll, Token};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::client::{Client, PATIENCE, connect};
+use crate::client::{Client, PATIENCE};
 use crate::cores::Core;
 use crate::rows::{Audience, Traffic, Unit};
 use crate::scanner::Scanner;
 use crate::stats::Latency;
 use crate::subscribers::Subscribers;
 use crate::template::Template;
+use crate::wire::{self, Socket};
 
 const READ_BYTES: usize = 256 * 1024;
 
@@ -102,7 +102,7 @@ pub struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     pub fn connect(port: u16, requests: &'a Requests, cores: &[Core]) -> Result<Self> {
-        let Traffic { connections, audience, .. } = requests.traffic;
+        let Traffic { connections, audience, wire, .. } = requests.traffic;
         // Publishers wait for subscribers, so they all share a thread.
         let cores = if let Audience::Subscribers(_) = audience { &cores[..1] } else { cores };
         let mut lanes = Vec::new();
@@ -110,12 +110,9 @@ impl<'a> Generator<'a> {
             let subscribers = Subscribers::default();
             lanes.push(Lane { core, poll: Poll::new()?, connections: Vec::new(), subscribers });
         }
-        for number in 0..connections {
+        for (number, socket) in wire::open(port, wire, connections)?.into_iter().enumerate() {
             let lane = &mut lanes[number % cores.len()];
-            let mut socket = TcpStream::from_std(connect(port)?);
-            let token = Token(lane.connections.len());
-            let interest = Interest::READABLE | Interest::WRITABLE;
-            lane.poll.registry().register(&mut socket, token, interest)?;
+            socket.register(lane.poll.registry(), Token(lane.connections.len()))?;
             lane.connections.push(Connection {
                 socket,
                 scanner: Scanner::new(requests.traffic.misses),
@@ -184,7 +181,7 @@ impl<'a> Lane<'a> {
     fn run(&mut self, requests: &'a Requests, deadline: Instant) -> Result<Tally> {
         self.core.enter()?;
         let start = Instant::now();
-        let timeout = if self.core == Core::Shared { PATIENCE } else { Duration::ZERO };
+        let timeout = if let Core::Own(_) = self.core { Duration::ZERO } else { PATIENCE };
         let mut events = Events::with_capacity(self.connections.len() + self.subscribers.count());
         let mut buffer = vec![0; READ_BYTES];
         let mut round_trips = Vec::new();
@@ -232,7 +229,9 @@ impl<'a> Lane<'a> {
         }
         let busy = match self.core {
             Core::Own(_) => start.elapsed() - spinning,
-            Core::Shared => clock_gettime(ClockId::ThreadCPUTime).try_into()?,
+            Core::WithReplica(_) | Core::Shared => {
+                clock_gettime(ClockId::ThreadCPUTime).try_into()?
+            }
         };
         Ok(Tally { round_trips, busy })
     }
@@ -244,7 +243,7 @@ impl<'a> Lane<'a> {
 }
 
 struct Connection<'a> {
-    socket: TcpStream,
+    socket: Box<dyn Socket>,
     scanner: Scanner,
     /// The pipelines of its turn that it has yet to send.
     turn: Range<usize>,
@@ -272,7 +271,11 @@ impl<'a> Connection<'a> {
                 written => self.unsent = &self.unsent[written?..],
             }
         }
-        Ok(())
+        // TLS may hold back what it has taken.
+        match self.socket.flush() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            flushed => Ok(flushed?),
+        }
     }
 
     /// Returns whether the pipeline's last reply arrived.
@@ -282,12 +285,14 @@ impl<'a> Connection<'a> {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 length => length?,
             };
+            ensure!(length > 0, "the server closed a connection");
             let replies = self.scanner.scan(&buffer[..length])?;
             let owed = self.replies_owed.checked_sub(replies);
             self.replies_owed =
                 owed.context("the server sent more replies than it got commands")?;
             // A short read has drained the socket, and new bytes raise a new event.
-            if self.replies_owed == 0 || length < buffer.len() {
+            let is_drained = length < buffer.len() && self.socket.reads_all_at_once();
+            if self.replies_owed == 0 || is_drained {
                 return Ok(self.replies_owed == 0 && replies > 0);
             }
         }

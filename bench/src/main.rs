@@ -4,12 +4,14 @@
 
 mod apps;
 mod cache;
+mod chart;
 mod client;
 mod compare;
 mod cores;
 mod generator;
 mod measure;
 mod pause;
+mod replication;
 mod report;
 mod rows;
 mod saving;
@@ -17,24 +19,32 @@ mod scanner;
 mod scripts;
 mod server;
 mod stats;
+mod stock;
 mod subscribers;
 mod template;
+mod wire;
+mod zipf;
 
+use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::client::Client;
 use crate::compare::Comparison;
-use crate::cores::Cores;
-use crate::measure::Sampler;
-use crate::report::Verdict;
+use crate::cores::{Cores, Demand};
+use crate::measure::{Sampler, Setting};
+use crate::report::{Report, Verdict};
 use crate::rows::{Group, Lineup, Placement};
 use crate::server::{Contender, Endpoint};
+
+/// The most that Redis accepts.
+const MAX_IO_THREADS: usize = 128;
 
 #[derive(Parser)]
 #[command(about)]
@@ -48,6 +58,15 @@ enum Cli {
         /// Groups or rows [default: all but `apps`]
         names: Vec<String>,
     },
+    /// Draw the ratios in the saved output of `compare`
+    Chart {
+        /// The SVG file to write
+        #[arg(long, short)]
+        output: PathBuf,
+        /// Markdown files. Of a row that several have, the last counts
+        #[arg(required = true)]
+        results: Vec<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -57,7 +76,7 @@ struct Compare {
     /// How often each server runs each row
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
-    /// The length of one run of traffic [default: 0.5; 3 for `features`, 5 for `apps`, 0.15 for `commands`]
+    /// The length of one run of traffic [default: 0.5; 3 for `features`, 1 for `replication`, 5 for `apps`, about 0.2 for `commands`, `inputs` and `stock`]
     #[arg(long, value_parser = seconds)]
     seconds: Option<Duration>,
     /// Leave latency and the generator's load out of the tables
@@ -66,12 +85,15 @@ struct Compare {
     /// Skip Redis and Valkey
     #[arg(long)]
     only_tutti: bool,
-    /// The shards, and the server's cores, in the groups `core`, `drivers`, `commands` and `memory`
-    #[arg(long, default_value = "1")]
-    shards: NonZeroUsize,
-    /// The generator's threads
-    #[arg(long, default_value = "1")]
-    threads: NonZeroUsize,
+    /// Pin each server to so many cores, with as many shards or `io-threads`, and give the generator the rest [default: 1]
+    #[arg(long)]
+    shards: Option<NonZeroUsize>,
+    /// The generator's threads [default: 1; with --shards, one for each CPU that is left]
+    #[arg(long)]
+    threads: Option<NonZeroUsize>,
+    /// Draw each row's ratio and target in this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
     /// The server under test [default: the tutti-server beside this program]
     #[arg(long)]
     server: Option<PathBuf>,
@@ -90,6 +112,15 @@ struct Drive {
     /// The server's process, to measure its CPU time and memory
     #[arg(long)]
     pid: Option<u32>,
+    /// For the group `replication`, the port of a second server, which becomes the replica
+    #[arg(long)]
+    replica_port: Option<u16>,
+    /// The replica's process, to measure its CPU time
+    #[arg(long, requires = "replica_port")]
+    replica_pid: Option<u32>,
+    /// For the group `stock`, the folder that `tests/references` prints
+    #[arg(long)]
+    references: Option<PathBuf>,
     /// Use the data that an earlier run of traffic loaded
     #[arg(long)]
     no_load: bool,
@@ -108,10 +139,14 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 fn main() -> ExitCode {
+    // Some rows have thousands of connections. If the hard limit is too low for them, they say so.
+    let most = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let result = match Cli::parse() {
         Cli::Compare(compare) => compare.run(),
         Cli::Drive(drive) => drive.run(),
         Cli::List { names } => list(&names),
+        Cli::Chart { output, results } => draw_saved(&results, &output),
     };
     result.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
         eprintln!("tutti-bench: {error:#}");
@@ -130,13 +165,49 @@ fn list(names: &[String]) -> Result<()> {
     Ok(())
 }
 
+fn draw_saved(results: &[PathBuf], output: &Path) -> Result<()> {
+    let read = |file: &PathBuf| {
+        fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+    };
+    chart::draw(&results.iter().map(read).collect::<Result<Vec<_>>>()?.join("\n"), output)
+}
+
 /// The number of shards that a group runs with, and everybody's cores.
-fn place(group: &Group, shards: usize, threads: NonZeroUsize) -> Result<(usize, Cores)> {
-    Ok(match group.placement {
-        Placement::Pinned => (shards, Cores::pinned(shards, threads.get())?),
-        Placement::OneShardPinned => (1, Cores::pinned(1, threads.get())?),
-        Placement::TwoShardsUnpinned => (2, Cores::unpinned(threads.get())),
-    })
+fn place(
+    group: &Group,
+    shards: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
+) -> Result<(usize, Cores)> {
+    let threads = threads.map(NonZeroUsize::get);
+    let one = Demand { shards: 1, threads: threads.or(Some(1)), has_replica: false };
+    let asked = shards.map_or(one, |shards| Demand { shards: shards.get(), threads, ..one });
+    let demand = match group.placement {
+        Placement::Pinned => asked,
+        Placement::PinnedWithReplica => Demand { has_replica: true, ..asked },
+        Placement::OneShardPinned => one,
+        Placement::TwoShardsUnpinned => return Ok((2, Cores::unpinned(threads.unwrap_or(1)))),
+    };
+    Ok((demand.shards, Cores::pinned(demand)?))
+}
+
+fn line_up(lineup: &Lineup, tutti: Contender, peers: Vec<Contender>) -> Vec<Contender> {
+    let named = |name| Contender { name, ..tutti.clone() };
+    let on = |&driver| named(driver).with("io-driver", driver);
+    let in_cluster = |server| Contender { is_cluster: true, ..server };
+    match lineup {
+        Lineup::Peers => [tutti].into_iter().chain(peers).collect(),
+        Lineup::Alone => vec![tutti],
+        Lineup::Drivers(drivers) => drivers.iter().map(on).collect(),
+        Lineup::DriversBesideRedis(drivers) => {
+            drivers.iter().map(on).chain(peers.into_iter().take(1)).collect()
+        }
+        Lineup::DriverBesidePeers(driver) => [on(driver)].into_iter().chain(peers).collect(),
+        Lineup::Cluster => {
+            let ours = [in_cluster(tutti.clone()), named("standalone")];
+            ours.into_iter().chain(peers.into_iter().map(in_cluster)).collect()
+        }
+        Lineup::Twice(names) => names.map(named).into(),
+    }
 }
 
 impl Compare {
@@ -150,51 +221,53 @@ impl Compare {
             peers.push(Contender::new("Valkey", folder.join("valkey/bin/valkey-server"))?);
         }
         report::print_header(&[&tutti].into_iter().chain(&peers).collect::<Vec<_>>())?;
-        let mut verdicts = Vec::new();
-        for group in &groups {
-            verdicts.extend(self.run_group(group, &tutti, &peers)?);
+        let mut report = Report::default();
+        for group in groups {
+            self.run_group(group, &tutti, peers.clone(), &mut report)?;
         }
+        let Report { markdown, verdicts } = report;
         let count = |wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count();
         let [met, missed, failed] = [Verdict::Met, Verdict::Missed, Verdict::Failed].map(count);
         println!("\nOf {} rows: {met} met, {missed} missed, {failed} failed.", verdicts.len());
+        self.chart.map(|file| chart::draw(&markdown, &file)).transpose()?;
         ensure!(failed == 0, "some rows failed");
         Ok(())
     }
 
     fn run_group(
         &self,
-        group: &Group,
+        mut group: Group,
         tutti: &Contender,
-        peers: &[Contender],
-    ) -> Result<Vec<Verdict>> {
-        let (shards, cores) = place(group, self.shards.get(), self.threads)?;
-        let tutti = tutti.clone().with("shards", shards);
-        let on = |&name| Contender { name, ..tutti.clone().with("io-driver", name) };
-        let lineup = match group.lineup {
-            Lineup::Peers => [&[tutti], peers].concat(),
-            Lineup::Alone => vec![tutti],
-            Lineup::Drivers(drivers) => drivers.iter().map(on).collect(),
-            Lineup::DriversBesideRedis(drivers) => {
-                drivers.iter().map(on).chain(peers.first().cloned()).collect()
-            }
-        };
+        mut peers: Vec<Contender>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (shards, cores) = place(&group, self.shards, self.threads)?;
+        if cores.server.is_some() && shards > 1 {
+            let io_threads = shards.min(MAX_IO_THREADS);
+            peers = peers.into_iter().map(|peer| peer.with("io-threads", io_threads)).collect();
+            group.rows.iter_mut().for_each(|row| row.spread_over(shards));
+        }
+        let lineup = line_up(&group.lineup, tutti.clone().with("shards", shards), peers);
         let duration = self.seconds.unwrap_or(group.duration);
-        let mut comparison = Comparison::new(&lineup, &cores, self.rounds.get(), duration);
+        let setting = Setting { duration, cores: &cores, references: self.references.as_deref() };
+        let mut comparison = Comparison::new(&lineup, setting, self.rounds.get());
         let mut outcomes = Vec::new();
         for (done, row) in group.rows.iter().enumerate() {
             eprintln!("{}/{} ({} of {})", group.name, row.name, done + 1, group.rows.len());
             outcomes.push(comparison.run(row));
         }
-        let (rounds, threads) = (self.rounds, self.threads);
-        let setting = format!(
+        let (rounds, threads) = (self.rounds, cores.generator.len());
+        let options = format!(
             "`{} --shards {shards} --threads {threads} --rounds {rounds} --seconds {}`",
             group.name,
             duration.as_secs_f64()
         );
         if let Lineup::DriversBesideRedis(drivers) = group.lineup {
-            return Ok(apps::print_tables(group, &setting, &lineup, drivers.len(), &outcomes));
+            apps::add_tables(report, &group, &options, &lineup, drivers.len(), &outcomes);
+        } else {
+            report.add_table(&group, &options, &lineup, &outcomes, self.brief);
         }
-        Ok(report::print_table(group, &setting, &lineup, &outcomes, self.brief))
+        Ok(())
     }
 }
 
@@ -211,9 +284,12 @@ impl Drive {
             eprintln!("loading {}", data.name);
             Client::connect(self.port)?.load(data)?;
         }
-        let (_, cores) = place(group, 1, self.threads)?;
-        let sampler = Sampler::new(row.measure, self.seconds, &cores.generator);
-        let sample = sampler.sample(Endpoint { port: self.port, pid: self.pid })?;
+        let (_, cores) = place(group, None, Some(self.threads))?;
+        let references = self.references.as_deref();
+        let setting = Setting { duration: self.seconds, cores: &cores, references };
+        let server = Endpoint { port: self.port, pid: self.pid };
+        let replica = self.replica_port.map(|port| Endpoint { port, pid: self.replica_pid });
+        let sample = Sampler::new(row.measure, setting).sample(server, replica)?;
         println!("{}", report::sample(row, &sample));
         Ok(())
     }

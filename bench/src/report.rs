@@ -25,18 +25,29 @@ pub enum Verdict {
 /// What a row of traffic shows besides its figure.
 struct Detail {
     title: &'static str,
+    /// Whether a brief table has it too.
+    is_brief: bool,
     pick: fn(TrafficDetail) -> Option<f64>,
     show: fn(f64) -> String,
 }
 
-/// A brief table has only the first.
-const DETAILS: [Detail; 5] = [
-    Detail { title: "CPU/op", pick: |detail| detail.cpu_seconds_per_operation, show: time },
-    Detail { title: "p50", pick: |detail| Some(detail.latency.p50), show: time },
-    Detail { title: "p99", pick: |detail| Some(detail.latency.p99), show: time },
-    Detail { title: "worst", pick: |detail| Some(detail.latency.worst), show: time },
-    Detail { title: "generator busy", pick: |detail| detail.generator_busy, show: percent },
+#[rustfmt::skip]
+const DETAILS: [Detail; 7] = [
+    Detail { title: "CPU/op", is_brief: true, pick: |it| it.cpu_seconds_per_operation, show: time },
+    Detail { title: "replica CPU/op", is_brief: true, pick: |it| it.replica?.cpu_seconds_per_operation, show: time },
+    Detail { title: "greatest lag", is_brief: true, pick: |it| Some(it.replica?.greatest_lag), show: time },
+    Detail { title: "p50", is_brief: false, pick: |it| Some(it.latency.p50), show: time },
+    Detail { title: "p99", is_brief: false, pick: |it| Some(it.latency.p99), show: time },
+    Detail { title: "worst", is_brief: false, pick: |it| Some(it.latency.worst), show: time },
+    Detail { title: "generator busy", is_brief: false, pick: |it| it.generator_busy, show: percent },
 ];
+
+/// The tables that a run has printed, and each row's verdict.
+#[derive(Default)]
+pub struct Report {
+    pub markdown: String,
+    pub verdicts: Vec<Verdict>,
+}
 
 pub fn print_header(servers: &[&Contender]) -> Result<()> {
     let field = |file: &str, name: &str| {
@@ -59,69 +70,75 @@ pub fn print_header(servers: &[&Contender]) -> Result<()> {
 
 /// One sample, as a line of progress.
 pub fn sample(row: &Row, sample: &Sample) -> String {
-    let details = DETAILS.iter().filter_map(|Detail { title, pick, show }| {
+    let details = DETAILS.iter().filter_map(|Detail { title, pick, show, .. }| {
         Some(format!(", {title} {}", show(pick(sample.traffic?)?)))
     });
     figure(row, sample.figure) + &details.collect::<String>()
 }
 
-/// Prints a group's table and returns each row's verdict.
-pub fn print_table(
-    group: &Group,
-    setting: &str,
-    lineup: &[Contender],
-    outcomes: &[Vec<Outcome>],
-    brief: bool,
-) -> Vec<Verdict> {
-    let names: Vec<&str> = lineup.iter().map(|contender| contender.name).collect();
-    let has_traffic = group.rows.iter().any(|row| matches!(row.measure, Measure::Traffic(..)));
-    let details = match (has_traffic, brief) {
-        (false, _) => &[],
-        (true, true) => &DETAILS[..1],
-        (true, false) => &DETAILS[..],
-    };
-    let mut titles = [&["Row"], &names[..], &["Ratio", "Target", "Result"]].concat();
-    titles.extend(details.iter().map(|detail| detail.title));
-    println!("\n## {}\n\n{setting}", group.title);
-    if has_traffic && names.len() > 1 {
-        let columns = match details.len() {
-            1 => "column gives".into(),
-            count => format!("{count} columns give"),
-        };
-        println!("The last {columns} {}.", names.join(" / "));
+impl Report {
+    fn print(&mut self, line: &str) {
+        println!("{line}");
+        self.markdown.extend([line, "\n"]);
     }
-    println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
 
-    let (mut verdicts, mut failures) = (Vec::new(), String::new());
-    for (row, outcomes) in group.rows.iter().zip(outcomes) {
-        let figures = medians(outcomes, |sample| Some(sample.figure));
-        let (ratio, mut verdict) = judge(row, &figures);
-        for (name, outcome) in names.iter().zip(outcomes) {
-            if let Err(error) = outcome {
-                failures += &format!("\n- `{}` failed on {name}: {error:#}", row.name);
-                verdict = Verdict::Failed;
+    pub fn add_table(
+        &mut self,
+        group: &Group,
+        setting: &str,
+        lineup: &[Contender],
+        outcomes: &[Vec<Outcome>],
+        brief: bool,
+    ) {
+        let names: Vec<&str> = lineup.iter().map(|contender| contender.name).collect();
+        let samples = || outcomes.iter().flatten().flatten().flatten();
+        let is_shown = |detail: &&Detail| {
+            (detail.is_brief || !brief)
+                && samples().any(|it| it.traffic.and_then(detail.pick).is_some())
+        };
+        let details: Vec<&Detail> = DETAILS.iter().filter(is_shown).collect();
+        let mut titles = [&["Row"], &names[..], &["Ratio", "Target", "Result"]].concat();
+        titles.extend(details.iter().map(|detail| detail.title));
+        self.print(&format!("\n## {}\n\n{setting}", group.title));
+        if !details.is_empty() && names.len() > 1 {
+            let columns = match details.len() {
+                1 => "column gives".into(),
+                count => format!("{count} columns give"),
+            };
+            self.print(&format!("The last {columns} {}.", names.join(" / ")));
+        }
+        self.print(&format!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len())));
+
+        let mut failures = String::new();
+        for (row, outcomes) in group.rows.iter().zip(outcomes) {
+            let figures = medians(outcomes, |sample| Some(sample.figure));
+            let (ratio, mut verdict) = judge(row, &figures);
+            for (name, outcome) in names.iter().zip(outcomes) {
+                if let Err(error) = outcome {
+                    failures += &format!("\n- `{}` failed on {name}: {error:#}", row.name);
+                    verdict = Verdict::Failed;
+                }
             }
+            let mut cells = vec![format!("`{}`", row.name)];
+            cells.extend(figures.iter().map(|&value| cell(value, |value| figure(row, value))));
+            cells.extend([
+                cell(ratio, |ratio| format!("{ratio:.2}×")),
+                target(row),
+                result(verdict).into(),
+            ]);
+            for Detail { pick, show, .. } in &details {
+                let values = medians(outcomes, |sample| pick(sample.traffic?));
+                cells.push(
+                    values.iter().map(|&value| cell(value, show)).collect::<Vec<_>>().join(" / "),
+                );
+            }
+            self.print(&format!("| {} |", cells.join(" | ")));
+            self.verdicts.push(verdict);
         }
-        let mut cells = vec![format!("`{}`", row.name)];
-        cells.extend(figures.iter().map(|&value| cell(value, |value| figure(row, value))));
-        cells.extend([
-            cell(ratio, |ratio| format!("{ratio:.2}×")),
-            target(row),
-            result(verdict).into(),
-        ]);
-        for Detail { pick, show, .. } in details {
-            let values = medians(outcomes, |sample| pick(sample.traffic?));
-            cells.push(
-                values.iter().map(|&value| cell(value, show)).collect::<Vec<_>>().join(" / "),
-            );
+        if !failures.is_empty() {
+            self.print(&failures);
         }
-        println!("| {} |", cells.join(" | "));
-        verdicts.push(verdict);
     }
-    if !failures.is_empty() {
-        println!("{failures}");
-    }
-    verdicts
 }
 
 fn medians(outcomes: &[Outcome], pick: impl Fn(&Sample) -> Option<f64>) -> Vec<Option<f64>> {
@@ -137,6 +154,8 @@ fn judge(row: &Row, figures: &[Option<f64>]) -> (Option<f64>, Verdict) {
         row.measure,
         Measure::Traffic(_, Figure::PerSecond | Figure::PerCpuSecond)
             | Measure::App(_, AppFigure::PerSecond)
+            | Measure::Replicated(_)
+            | Measure::Stock(_)
             | Measure::HitRate
     );
     let ratios =
@@ -174,14 +193,15 @@ fn target(row: &Row) -> String {
 fn figure(row: &Row, value: f64) -> String {
     let rate = |per| scaled(value, &[(1e6, "M"), (1e3, "k"), (1.0, "")]) + per;
     match row.measure {
-        Measure::Traffic(_, Figure::PerSecond) | Measure::App(_, AppFigure::PerSecond) => {
-            rate("/s")
-        }
-        Measure::Traffic(_, Figure::PerCpuSecond) => rate("/CPU-s"),
+        Measure::Traffic(_, Figure::PerSecond)
+        | Measure::App(_, AppFigure::PerSecond)
+        | Measure::Stock(_) => rate("/s"),
+        Measure::Traffic(_, Figure::PerCpuSecond) | Measure::Replicated(_) => rate("/CPU-s"),
         Measure::Traffic(_, Figure::RoundTrip)
         | Measure::App(_, AppFigure::CpuPerOperation | AppFigure::P99)
         | Measure::Pause(_)
         | Measure::Restart(_)
+        | Measure::FullSync(_)
         | Measure::Save(_, SaveFigure::Duration) => time(value),
         Measure::Save(_, SaveFigure::ExtraMemory) => format!("+{:.1}%", value * 100.0),
         Measure::IdleCpu(_) => format!("{:.2}%", value * 100.0),

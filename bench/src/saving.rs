@@ -47,11 +47,11 @@ fn watch(server: Endpoint, figure: SaveFigure) -> Result<f64> {
     let (mut client, before) = (Client::connect(server.port)?, memory()?);
     let (start, mut peak) = (Instant::now(), before);
     client.call("BGSAVE")?;
-    while client.reports("rdb_bgsave_in_progress:1")? {
+    while client.info("persistence", "rdb_bgsave_in_progress")? == "1" {
         peak = peak.max(memory()?);
         thread::sleep(ASK_EVERY);
     }
     let seconds = start.elapsed().as_secs_f64();
-    ensure!(client.reports("rdb_last_bgsave_status:ok")?, "the save failed");
+    ensure!(client.info("persistence", "rdb_last_bgsave_status")? == "ok", "the save failed");
     Ok(if figure == SaveFigure::Duration { seconds } else { peak as f64 / before as f64 - 1.0 })
 }

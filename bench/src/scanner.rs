@@ -1,4 +1,4 @@
-//! Counts RESP2 replies without building them, so that reading costs far less than serving.
+//! Counts replies without building them, so that reading costs far less than serving.
 //!
 //! Invariant: the count and the verdict do not depend on how the input is split into reads.
 
@@ -67,6 +67,17 @@ impl Scanner {
             b"*0\r" if self.values == 1 => self.miss()?,
             [b'$', digits @ .., b'\r'] => self.bulk_bytes = length(digits)? + 2,
             [b'*', digits @ .., b'\r'] => self.values += length(digits)?,
+            _ => self.read_resp3_line(line)?,
+        }
+        Ok(())
+    }
+
+    /// Only the types that the rows get: a null, and the map that answers `HELLO`.
+    #[cold]
+    fn read_resp3_line(&mut self, line: &[u8]) -> Result<()> {
+        match line {
+            b"_\r" => self.miss()?,
+            [b'%', digits @ .., b'\r'] => self.values += 2 * length(digits)?,
             _ => bail!("the server replied {}", line.trim_ascii_end().escape_ascii()),
         }
         Ok(())
@@ -107,6 +118,7 @@ mod tests {
             "$-1\r\n",
             "*-1\r\n",
             "*0\r\n",
+            "%2\r\n+a\r\n_\r\n+b\r\n*0\r\n",
             "*3\r\n*2\r\n:1\r\n$1\r\na\r\n*0\r\n$-1\r\n",
         ];
         let input = replies.concat();
@@ -126,6 +138,7 @@ mod tests {
             ("+OK\r\n-ERR no\r\n", "replied -ERR no"),
             ("*2\r\n:1\r\n-OOM full\r\n", "replied -OOM full"),
             ("$-1\r\n", "found nothing"),
+            ("_\r\n", "found nothing"),
             ("*0\r\n", "found nothing"),
             ("*2\r\n$1\r\na\r\n$-1\r\n", "found nothing"),
             ("$1x\r\n", "length 1x"),

@@ -12,10 +12,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Signal, set_parent_process_death_signal};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::thread::sched_setaffinity;
 use tempfile::TempDir;
 
-use crate::client::{Client, PATIENCE};
+use crate::client::{Client, PATIENCE, wait_until};
+use crate::cores::{Cpus, set_of};
 
 /// A way to start a server, and its column in the report.
 #[derive(Clone)]
@@ -24,13 +25,15 @@ pub struct Contender {
     /// An absolute path, because the server starts in a folder of its own.
     pub program: PathBuf,
     pub args: Vec<String>,
+    /// Whether it runs in cluster mode, as the owner of every slot.
+    pub is_cluster: bool,
 }
 
 impl Contender {
     pub fn new(name: &'static str, program: PathBuf) -> Result<Self> {
         let program = fs::canonicalize(&program)
             .with_context(|| format!("cannot find {name} at {}", program.display()))?;
-        Ok(Self { name, program, args: Vec::new() })
+        Ok(Self { name, program, args: Vec::new(), is_cluster: false })
     }
 
     pub fn with(mut self, directive: &str, value: impl ToString) -> Self {
@@ -53,24 +56,33 @@ pub struct Server {
 
 impl Server {
     /// Call it from the main thread: the kernel kills the server when the calling thread ends.
-    pub fn start(contender: &Contender, cores: Option<CpuSet>) -> Result<Self> {
+    pub fn start(contender: &Contender, cpus: Cpus) -> Result<Self> {
         let folder = TempDir::with_prefix("tutti-bench-")?;
         let log = File::create(folder.path().join("log"))?;
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let port = free_port()?;
         let mut command = Command::new(&contender.program);
         command
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--save", "", "--appendonly", "no"])
+            .arg("--unixsocket")
+            .arg(folder.path().join("socket"))
             .args(&contender.args)
             .current_dir(&folder)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log);
-        confine(&mut command, cores);
+        if contender.is_cluster {
+            // The default, 10,000 above the port, may be taken or out of range.
+            command.args(["--cluster-enabled", "yes", "--cluster-port", &free_port()?.to_string()]);
+        }
+        confine(&mut command, cpus);
         let child = command.spawn().context("cannot start the server")?;
         let mut server =
             Self { endpoint: Endpoint { port, pid: Some(child.id()) }, command, child, folder };
         server.await_service()?;
+        if contender.is_cluster {
+            own_every_slot(&mut Client::connect_sleeping(port)?)?;
+        }
         Ok(server)
     }
 
@@ -114,9 +126,21 @@ impl Drop for Server {
     }
 }
 
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+}
+
+fn own_every_slot(node: &mut Client) -> Result<()> {
+    node.call("CLUSTER ADDSLOTSRANGE 0 16383")?;
+    wait_until("the cluster is up", || {
+        Ok(String::from_utf8_lossy(node.call("CLUSTER INFO")?).contains("cluster_state:ok"))
+    })
+}
+
 /// Pins every thread that the process will have, and ties its life to ours.
 #[allow(unsafe_code)]
-pub fn confine(command: &mut Command, cores: Option<CpuSet>) {
+pub fn confine(command: &mut Command, cpus: Cpus) {
+    let cores = cpus.as_deref().map(set_of);
     let in_child = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         Ok(cores.map_or(Ok(()), |cores| sched_setaffinity(None, &cores))?)
@@ -147,6 +171,10 @@ impl Endpoint {
         Ok(Duration::from_nanos(nanos))
     }
 
+    pub fn start_cpu_clock(self) -> Result<CpuClock> {
+        Ok(CpuClock { server: self, start: self.pid.map(|_| self.cpu_time()).transpose()? })
+    }
+
     pub fn resident_bytes(self) -> Result<u64> {
         // Unlike the counter in `status`, this one is exact.
         let memory = fs::read_to_string(self.proc_path("smaps_rollup")?)?;
@@ -173,6 +201,19 @@ impl Endpoint {
 
     fn proc_path(self, name: &str) -> Result<String> {
         Ok(format!("/proc/{}/{name}", self.pid.context("this row needs --pid")?))
+    }
+}
+
+/// A server's CPU time from some moment on, if its process is known.
+pub struct CpuClock {
+    server: Endpoint,
+    start: Option<Duration>,
+}
+
+impl CpuClock {
+    pub fn seconds_per(&self, operations: usize) -> Result<Option<f64>> {
+        let Some(start) = self.start else { return Ok(None) };
+        Ok(Some(self.server.cpu_time()?.saturating_sub(start).as_secs_f64() / operations as f64))
     }
 }
 

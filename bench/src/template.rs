@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `{i}` | The next index of the data set, in 12 digits, so that `key:{i}` is 16 bytes |
 //! | `{=}` | The same index again |
+//! | `{z}` | An index drawn by Zipf's law |
 //! | `{n}` | A random number below the size of the data set |
 //! | `{16B}` | 16 bytes |
 //! | `{lock.lua}`, `{lock.sha}` | The body of `scripts/lock.lua`, and its digest |
@@ -16,6 +17,7 @@
 use fastrand::Rng;
 
 use crate::scripts;
+use crate::zipf::Zipf;
 
 const INDEX_DIGITS: usize = 12;
 
@@ -23,6 +25,7 @@ enum Piece {
     Text(Vec<u8>),
     NextIndex,
     SameIndex,
+    PopularIndex,
     Number,
 }
 
@@ -34,6 +37,7 @@ pub struct Template {
     drawn: usize,
     index: usize,
     rng: Rng,
+    zipf: Option<Zipf>,
     word: Vec<u8>,
 }
 
@@ -42,7 +46,8 @@ impl Template {
     pub fn in_order(operation: &str, size: usize) -> Self {
         let commands = operation.split(';').map(parse_command).collect();
         let indexes = (0..size).collect();
-        Self { commands, indexes, drawn: 0, index: 0, rng: Rng::with_seed(1), word: Vec::new() }
+        let rng = Rng::with_seed(1);
+        Self { commands, indexes, drawn: 0, index: 0, rng, zipf: None, word: Vec::new() }
     }
 
     /// Walks them in a random order, which is unrelated to where loading put their records.
@@ -80,11 +85,14 @@ impl Template {
                 if let Piece::NextIndex = piece {
                     self.index = self.indexes[self.drawn % self.indexes.len()];
                     self.drawn += 1;
+                } else if let Piece::PopularIndex = piece {
+                    let zipf = self.zipf.get_or_insert_with(|| Zipf::new(self.indexes.len()));
+                    self.index = self.indexes[zipf.draw(&mut self.rng)];
                 }
                 let text = match piece {
                     Piece::Text(text) => text,
                     Piece::Number => digits.format(self.rng.usize(..self.indexes.len())).as_bytes(),
-                    Piece::NextIndex | Piece::SameIndex => {
+                    Piece::NextIndex | Piece::SameIndex | Piece::PopularIndex => {
                         let index = digits.format(self.index);
                         self.word.resize(self.word.len() + INDEX_DIGITS - index.len(), b'0');
                         index.as_bytes()
@@ -122,6 +130,7 @@ fn parse_word(word: &str) -> Word {
         text if position % 2 == 0 => Piece::Text(text.into()),
         "i" => Piece::NextIndex,
         "=" => Piece::SameIndex,
+        "z" => Piece::PopularIndex,
         "n" => Piece::Number,
         file if file.ends_with(".lua") => {
             Piece::Text(scripts::body(file.trim_end_matches(".lua")).into())
@@ -155,6 +164,12 @@ mod tests {
             "*6 $1 A $14 k:000000000000 $2 f0 $3 abc $2 f1 $3 abc \
              *4 $1 B $12 000000000001 $12 000000000001 $3 1-* "
         );
+    }
+
+    #[test]
+    fn the_most_popular_of_a_thousand_keys_is_drawn_an_eighth_of_the_time() {
+        let encoded = encode(Template::in_order("GET {z}", 1000));
+        assert!((100..160).contains(&encoded.matches("000000000000").count()));
     }
 
     #[test]

@@ -5,33 +5,36 @@
 
 use std::time::Duration;
 
-use super::{Audience, Data, Figure, Group, K, M, Measure, NO_KEYS, Row, Target, Traffic};
+use super::{Audience, Data, Figure, Group, K, M, Measure, NEVER_SLOWER, NO_KEYS, Row, Traffic};
 use crate::scanner::Misses;
 
 /// Operations on one data set.
-struct Family {
-    data: Data,
+pub struct Family {
+    pub data: Data,
     /// Connections, and the depth of their pipelines, for `operations`.
-    clients: (usize, usize),
-    operations: &'static [&'static str],
+    pub clients: (usize, usize),
+    pub operations: &'static [&'static str],
     /// These take milliseconds each, so one client sends them one at a time.
-    slow: &'static [&'static str],
+    pub slow: &'static [&'static str],
 }
 
-const MANY: (usize, usize) = (50, 16);
-const KEYS: usize = 100 * K;
+pub const MANY: (usize, usize) = (50, 16);
+pub const KEYS: usize = 100 * K;
 
 /// How the operations begin that may rightly reply with a nil or an empty array.
 const MAY_MISS: [&str; 3] = ["GET absent:", "SCAN ", "ZRANGEBYSCORE big {n}"];
 
 pub fn group() -> Group {
-    let rows = FAMILIES.iter().flat_map(|family| {
-        let fast =
-            family.operations.iter().map(|operation| row(&family.data, operation, family.clients));
-        fast.chain(family.slow.iter().map(|operation| row(&family.data, operation, (1, 1))))
-    });
+    let rows = FAMILIES.iter().flat_map(Family::rows);
     let group = Group::new("commands", "Other commands, small and large", rows.chain([publish()]));
     Group { duration: Duration::from_millis(150), ..group }
+}
+
+impl Family {
+    pub fn rows(&'static self) -> impl Iterator<Item = Row> {
+        let fast = self.operations.iter().map(|operation| row(&self.data, operation, self.clients));
+        fast.chain(self.slow.iter().map(|operation| row(&self.data, operation, (1, 1))))
+    }
 }
 
 fn row(data: &'static Data, operation: &'static str, (connections, depth): (usize, usize)) -> Row {
@@ -52,7 +55,7 @@ fn publish() -> Row {
 
 fn named_after(data: &Data, traffic: Traffic) -> Row {
     let name = format!("{}/{}", data.name, traffic.command_names().join("+").to_lowercase());
-    Row::new(&name, Measure::Traffic(traffic, Figure::PerSecond), Target::TimesBest(0.95))
+    Row::new(&name, Measure::Traffic(traffic, Figure::PerSecond), NEVER_SLOWER)
 }
 
 #[rustfmt::skip]

@@ -5,6 +5,8 @@
 
 pub mod apps;
 mod commands;
+mod inputs;
+pub mod stock;
 mod targets;
 
 use std::fmt;
@@ -16,6 +18,11 @@ use crate::scanner::Misses;
 
 const K: usize = 1000;
 const M: usize = K * K;
+
+/// For each shard, in a row that is not about their number.
+const CONNECTIONS: usize = 50;
+/// Five percent is noise.
+const NEVER_SLOWER: Target = Target::TimesBest(0.95);
 
 const NO_KEYS: &Data = &Data { name: "no keys", size: 1, fill: &[] };
 
@@ -36,12 +43,18 @@ pub enum Lineup {
     Drivers(&'static [&'static str]),
     /// Each driver is judged, against Redis alone.
     DriversBesideRedis(&'static [&'static str]),
+    DriverBesidePeers(&'static str),
+    /// tutti in cluster mode, tutti standalone, and the peers in cluster mode.
+    Cluster,
+    /// tutti under two names, for rows with a baseline.
+    Twice([&'static str; 2]),
 }
 
 #[derive(Clone, Copy)]
 pub enum Placement {
     /// As many shards and cores as `--shards` says.
     Pinned,
+    PinnedWithReplica,
     OneShardPinned,
     TwoShardsUnpinned,
 }
@@ -49,6 +62,8 @@ pub enum Placement {
 pub struct Row {
     pub name: String,
     pub measure: Measure,
+    /// What the other servers run, if not the same.
+    pub baseline: Option<Measure>,
     pub target: Target,
     /// With any, each round has a fresh server, whose background work ends with it.
     pub directives: &'static [(&'static str, &'static str)],
@@ -69,6 +84,11 @@ pub enum Target {
 #[derive(Clone, Copy)]
 pub enum Measure {
     Traffic(Traffic, Figure),
+    /// The master's operations per CPU-second, with a replica of the same program attached.
+    Replicated(Traffic),
+    /// From `REPLICAOF` until an empty replica serves this data.
+    FullSync(&'static Data),
+    Stock(stock::StockTest),
     App(apps::App, apps::AppFigure),
     IdleCpu(&'static Data),
     BytesPerItem(&'static Data),
@@ -125,6 +145,16 @@ pub struct Traffic {
     pub connections: usize,
     pub misses: Misses,
     pub audience: Audience,
+    pub wire: Wire,
+}
+
+/// How traffic reaches the server. The protocol is RESP2 unless it says otherwise.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wire {
+    Tcp,
+    Resp3,
+    Tls,
+    Unix,
 }
 
 /// Who is subscribed while traffic runs.
@@ -157,14 +187,27 @@ impl Group {
 
 impl Row {
     pub fn new(name: &str, measure: Measure, target: Target) -> Self {
-        Self { name: name.to_owned(), measure, target, directives: &[] }
+        Self { name: name.to_owned(), measure, baseline: None, target, directives: &[] }
+    }
+
+    /// Gives each shard the connections that one has alone, or more shards would only be more idle.
+    pub fn spread_over(&mut self, shards: usize) {
+        for measure in [&mut self.measure].into_iter().chain(&mut self.baseline) {
+            if let Measure::Traffic(traffic, _)
+            | Measure::Replicated(traffic)
+            | Measure::Save(traffic, _) = measure
+                && traffic.connections == CONNECTIONS
+            {
+                traffic.connections *= shards;
+            }
+        }
     }
 }
 
 impl Data {
     pub fn traffic(&'static self, operation: &'static str, depth: usize) -> Traffic {
-        let (misses, audience) = (Misses::Fail, Audience::Nobody);
-        Traffic { data: self, operation, depth, connections: 50, misses, audience }
+        let (misses, audience, wire) = (Misses::Fail, Audience::Nobody, Wire::Tcp);
+        Traffic { data: self, operation, depth, connections: CONNECTIONS, misses, audience, wire }
     }
 }
 
@@ -188,10 +231,11 @@ impl Measure {
     /// The data that the server must hold beforehand. Without any, the server must be fresh.
     pub fn shared_data(self) -> Option<&'static Data> {
         match self {
-            Self::Traffic(Traffic { data, .. }, _) | Self::Save(Traffic { data, .. }, _) => {
-                Some(data)
-            }
-            Self::IdleCpu(data) | Self::Restart(data) => Some(data),
+            Self::Traffic(Traffic { data, .. }, _)
+            | Self::Save(Traffic { data, .. }, _)
+            | Self::Replicated(Traffic { data, .. }) => Some(data),
+            Self::IdleCpu(data) | Self::Restart(data) | Self::FullSync(data) => Some(data),
+            Self::Stock(_) => Some(NO_KEYS),
             Self::App(..)
             | Self::BytesPerItem(_)
             | Self::Pause(_)
@@ -199,12 +243,19 @@ impl Measure {
             | Self::PeakResident => None,
         }
     }
+
+    pub fn needs_replica(self) -> bool {
+        matches!(self, Self::Replicated(_) | Self::FullSync(_))
+    }
 }
 
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Traffic(traffic, _) => write!(f, "{traffic}"),
+            Self::Replicated(traffic) => write!(f, "{traffic}, with a replica"),
+            Self::FullSync(data) => write!(f, "a full sync of {data}"),
+            Self::Stock(test) => write!(f, "{test}"),
             Self::App(app, _) => write!(f, "{app}"),
             Self::Save(traffic, _) => write!(f, "`BGSAVE` under {traffic}"),
             Self::Restart(data) => write!(f, "a snapshot of {data}"),
@@ -225,6 +276,12 @@ impl fmt::Display for Traffic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { data, operation, depth, connections, .. } = self;
         write!(f, "`{operation}`, {connections} × P{depth}, on {data}")?;
+        f.write_str(match self.wire {
+            Wire::Tcp => "",
+            Wire::Resp3 => ", in RESP3",
+            Wire::Tls => ", over TLS",
+            Wire::Unix => ", over a Unix socket",
+        })?;
         if let Audience::Bystander(patterns) = self.audience {
             write!(f, ", after {patterns}")?;
         }
@@ -255,6 +312,8 @@ impl fmt::Display for Data {
 pub fn select(names: &[String]) -> Result<Vec<Group>> {
     let mut groups = targets::groups();
     groups.push(commands::group());
+    groups.extend(inputs::groups());
+    groups.push(stock::group());
     // These need Java and Node, so they run only when named.
     groups.extend((!names.is_empty()).then(apps::group));
     let is_named = |group: &str, row: &Row, name: &String| {
@@ -293,9 +352,9 @@ mod tests {
     #[test]
     fn a_part_selects_across_groups_but_only_whole() {
         assert_eq!(
-            selected(&["get-p1".into()]),
-            ["core/get-p1", "shards/get-p1", "drivers/get-p1"]
+            selected(&["set-p128".into()]),
+            ["core/set-p128", "shards/set-p128", "drivers/set-p128", "cluster/set-p128"]
         );
-        assert!(select(&["get-p".into()]).is_err());
+        assert!(select(&["set-p12".into()]).is_err());
     }
 }

@@ -8,8 +8,8 @@ use super::{
     Traffic,
 };
 
-const GET: &str = "GET key:{i}";
-const SET: &str = "SET key:{i} {16B}";
+pub const GET: &str = "GET key:{i}";
+pub const SET: &str = "SET key:{i} {16B}";
 const SET_100: &str = "SET key:{i} {100B}";
 const SET_EX: &str = "SET key:{i} {16B} EX 86400";
 const MSET: &str = "MSET 10*key:{i},{16B}";
@@ -25,7 +25,7 @@ const LOCK: &str = "EVALSHA {lock.sha} 1 lock:{i} {16B} 30000; \
 /// The index moves as in `RENAME`. No run is long enough to reach the buyer's limit or sell out.
 const SALE: &str = "EVALSHA {sale.sha} 2 key:{i} {=}:own {16B} 1000000000";
 
-const KEYS: &Data = &Data { name: "keys", size: M, fill: &[(M, SET)] };
+pub const KEYS: &Data = &Data { name: "keys", size: M, fill: &[(M, SET)] };
 const EXPIRING: &Data = &Data { name: "expiring keys", size: M, fill: &[(M, SET_EX)] };
 const COUNTERS: &Data = &Data { name: "counters", size: M, fill: &[(M, "SET key:{i} {n}")] };
 const HASHES: &Data = &Data { name: "hashes", size: M, fill: &[(M, HSET)] };
@@ -51,7 +51,19 @@ const STREAMS: &Data = &Data { name: "streams", size: K, fill: &[(M, XADD)] };
 const CACHE: &Data = &Data { name: "a cache", size: 4 * M, fill: &[(4 * M, SET_100)] };
 
 pub fn groups() -> Vec<Group> {
-    vec![core(), shards(), drivers(), features(), snapshots(), memory(), cache(), churn(), pauses()]
+    vec![
+        core(),
+        shards(),
+        drivers(),
+        features(),
+        snapshots(),
+        replication(),
+        cluster(),
+        memory(),
+        cache(),
+        churn(),
+        pauses(),
+    ]
 }
 
 /// A name, a data set, an operation, a depth, and the least ratio to the faster peer.
@@ -170,6 +182,29 @@ fn snapshots() -> Group {
         Row::new("restart", Measure::Restart(CACHE), TimesBest(3.0)),
     ];
     Group::new("snapshots", "Snapshots of 4M keys of 100 bytes", rows)
+}
+
+fn replication() -> Group {
+    let rows = [
+        Row::new("set-p64", Measure::Replicated(KEYS.traffic(SET, 64)), TimesBest(2.0)),
+        Row::new("full-sync", Measure::FullSync(CACHE), TimesBest(2.0)),
+    ];
+    Group {
+        placement: Placement::PinnedWithReplica,
+        duration: Duration::from_secs(1),
+        ..Group::new("replication", "With a replica", rows)
+    }
+}
+
+fn cluster() -> Group {
+    let rows = [("get", GET), ("set", SET)].into_iter().flat_map(|(name, operation)| {
+        [1, 16, 128].map(|depth| {
+            let measure = Measure::Traffic(KEYS.traffic(operation, depth), Figure::PerSecond);
+            Row::new(&format!("{name}-p{depth}"), measure, TimesSecond(0.9))
+        })
+    });
+    let group = Group::new("cluster", "Cluster mode, against tutti standalone", rows);
+    Group { lineup: Lineup::Cluster, ..group }
 }
 
 #[rustfmt::skip]

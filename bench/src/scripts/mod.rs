@@ -6,6 +6,7 @@
 pub fn body(name: &str) -> &'static str {
     match name {
         "codecs" => include_str!("codecs.lua"),
+        "exchange" => include_str!("exchange.lua"),
         "library" => include_str!("library.lua"),
         "lock" => include_str!("lock.lua"),
         "sale" => include_str!("sale.lua"),
