@@ -4,7 +4,6 @@
 //! them depends on them. Their replies still wait for the batch, to keep their place.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::command::{Flag, Handler, Property, Run, Shape};
 use tutti_core::keyspace::{DbIndex, Lent};
@@ -21,6 +20,7 @@ use crate::commands::{
     Action, Call, Spec, monitor, replication, subscriptions, tracking, transactions,
 };
 use crate::insight::{Nanos, clock};
+use crate::replication::note_failed_effect;
 use crate::rules::Rules;
 use crate::server::Server;
 use crate::slow_scripts::Pace;
@@ -367,11 +367,7 @@ impl Router<'_> {
 
     /// Ends the link, so that nothing is applied without the command. Once a transaction has begun to run, it is too late.
     fn report_failed_effect(&mut self, error: &CommandError) {
-        self.server.replication.totals.failed_effects.fetch_add(1, Relaxed);
-        tracing::warn!(
-            "A command of the master's cannot be applied: {}",
-            error.message().escape_ascii()
-        );
+        note_failed_effect(self.server, &self.batch.rules.config, error.message().escape_ascii());
         self.session.is_quitting |= !self.session.is_executing;
     }
 

@@ -20,6 +20,8 @@ use crate::commands::{Action, Spec};
 use crate::insight::latency::Event;
 use crate::insight::{Brevity, Nanos, SlowCalls, Tally, Totals, clock, monitor, slowlog};
 
+use crate::replication::note_failed_effect;
+
 /// No threshold that brief commands can pass is below this.
 const STALL: Nanos = 1_000_000;
 /// Among brief commands that were slow together, one that moved this much is the reason.
@@ -247,11 +249,7 @@ impl Batch {
                 let spec = spec.expect("it was resolved before");
                 totals.of(spec.id).failed += 1;
                 if self.admission.restraints.author == Author::Master {
-                    server.replication.totals.failed_effects.fetch_add(1, Relaxed);
-                    tracing::warn!(
-                        "The master's {} failed here, so the data may differ",
-                        spec.meta.name
-                    );
+                    note_failed_effect(server, &self.rules.config, spec.meta.name);
                 }
             }
         }

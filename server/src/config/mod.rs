@@ -29,8 +29,8 @@ pub use runtime::{SetError, is_protected, is_secret};
 pub use table::Config;
 pub use values::{
     Address, AppendFsync, CertificateUser, ChannelDefault, ClientCertificates, ClientsLimit,
-    IoDriver, LogLevel, MaxmemoryPolicy, OutputLimit, OutputLimits, Permission, SaveRule,
-    Statement, Supervisor, is_host,
+    IoDriver, LogLevel, MaxmemoryPolicy, OnFailedEffect, OutputLimit, OutputLimits, Permission,
+    SaveRule, Statement, Supervisor, is_host,
 };
 
 impl Config {

@@ -19,7 +19,6 @@ const MB: i128 = 1 << 20;
 const PORT: Int = Int(0, 65535);
 
 const NO_CLUSTER: &str = "tutti has no cluster mode";
-const UNENCRYPTED_KEYS: &str = "tutti reads only keys that are not encrypted";
 const ONE_LOG_FORMAT: &str = "tutti's log has one format";
 const PLAIN_SOCKETS: &str = "tutti speaks only ordinary TCP and Unix sockets";
 
@@ -408,12 +407,12 @@ directives! {
     /// Seconds of silence that end a replication link.
     "repl-timeout" = "60", Int(1, INT), Live, Honoured => repl_timeout: u64;
     /// Follows the master over Multipath TCP.
-    "repl-mptcp" = "no", YesNo, AtStart, Limited(PLAIN_SOCKETS);
+    "repl-mptcp" = "no", YesNo, AtStart, Inert;
     /// Sends a full sync on a second connection.
     "dual-channel-replication-enabled" = "no", YesNo, Live, Inert;
-    /// What a failed replayed command does.
-    "propagation-error-behavior" = "ignore", OneOf(&["ignore", "panic", "panic-on-replicas"]), Live,
-        Limited("tutti logs such an error and goes on");
+    /// Whether a replica ends when a command of its master's fails. A log that fails to load always stops the start.
+    "propagation-error-behavior" = "ignore", OneOf(OnFailedEffect::ALL), Live, Honoured
+        => propagation_error_behavior: OnFailedEffect;
 }
 "TLS" {
     /// The TLS port, on the addresses of `bind`; 0 turns it off.
@@ -423,13 +422,13 @@ directives! {
     /// Its private key, in PEM.
     "tls-key-file" = "", OptionalPath, Live, Honoured => tls_key_file: Option<PathBuf>;
     /// That key's passphrase.
-    "tls-key-file-pass" = "", Text, Live, Limited(UNENCRYPTED_KEYS);
+    "tls-key-file-pass" = "", Text, Live, Limited("tutti reads only keys that are not encrypted");
     /// The certificate for outgoing connections. Empty takes the server's.
     "tls-client-cert-file" = "", OptionalPath, Live, Honoured => tls_client_cert_file: Option<PathBuf>;
     /// Its private key.
     "tls-client-key-file" = "", OptionalPath, Live, Honoured => tls_client_key_file: Option<PathBuf>;
-    /// That key's passphrase.
-    "tls-client-key-file-pass" = "", Text, Live, Limited(UNENCRYPTED_KEYS);
+    /// That key's passphrase. An encrypted key is refused when a connection needs it.
+    "tls-client-key-file-pass" = "", Text, Live, Inert;
     /// The authorities that sign clients' certificates, in PEM.
     "tls-ca-cert-file" = "", OptionalPath, Live, Honoured => tls_ca_cert_file: Option<PathBuf>;
     /// A folder of such authorities, named as `openssl rehash` names them.

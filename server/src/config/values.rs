@@ -43,6 +43,9 @@ keywords! {
     /// The service manager to tell that the server is ready.
     Supervisor { No = "no", Systemd = "systemd", Auto = "auto" }
 
+    /// What a replica does when a command of its master's fails.
+    OnFailedEffect { Ignore = "ignore", Panic = "panic", PanicOnReplicas = "panic-on-replicas" }
+
     /// When the log is synced.
     AppendFsync { Everysec = "everysec", Always = "always", No = "no" }
     /// Which keys are evicted first.

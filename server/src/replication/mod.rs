@@ -14,6 +14,7 @@ mod roles;
 pub mod waits;
 mod wishes;
 
+use std::fmt::Display;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -30,7 +31,7 @@ use tutti_core::Millis;
 use tutti_core::replication::{HistoryId, Phase, Replica, Source, Stretch};
 pub use wishes::Wishes;
 
-use crate::config::Config;
+use crate::config::{Config, OnFailedEffect};
 use crate::rules::Rules;
 use crate::server::{Server, now};
 use crate::watchers::Watchers;
@@ -192,6 +193,17 @@ pub fn acknowledge(
     replication.reconsider(config);
     replication.announce();
     draining::go_on(server);
+}
+
+/// Follows a command of the master's that this server could not apply.
+#[cold]
+pub fn note_failed_effect(server: &Server, config: &Config, what: impl Display) {
+    server.replication.totals.failed_effects.fetch_add(1, Relaxed);
+    tracing::warn!("A command of the master's failed here: {what}");
+    if config.propagation_error_behavior != OnFailedEffect::Ignore {
+        tracing::error!("Ending at once, as propagation-error-behavior says");
+        std::process::exit(1);
+    }
 }
 
 /// Follows the end of a replica's connection.
