@@ -5,8 +5,8 @@ use std::fmt::Display;
 
 use tutti_core::glob;
 
-use super::Config;
 use super::directive::{Access, Directive};
+use super::{Config, name_when_added};
 
 /// Why `CONFIG SET` failed. It displays as the error reply, on one line.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -86,7 +86,9 @@ impl Config {
         for &(given, value) in pairs {
             let (name, directive) =
                 find(given).ok_or_else(|| SetError::Unknown { name: one_line(given) })?;
-            if directive.access == Access::AtStart {
+            // Tools that write back all they read know to skip only the immutable directives of Redis.
+            let is_harmless = || name_when_added(given).is_none() && directive.read(self) == value;
+            if directive.access == Access::AtStart && !is_harmless() {
                 return Err(SetError::refused(given, "can't set immutable config"));
             }
             if changes.iter().any(|(earlier, ..)| *earlier == name) {

@@ -316,6 +316,15 @@ fn set_fails_in_the_words_of_redis() {
 }
 
 #[test]
+fn an_immutable_directive_that_redis_lacks_may_be_set_to_what_it_is() {
+    let shards = Config::default().shards.to_string();
+    assert_eq!(set(&[("shards", &shards), ("io-driver", "auto")]), Ok(Config::default()));
+    for pair in [("shards", "1000"), ("io-driver", "epoll"), ("databases", "16")] {
+        assert!(set(&[pair]).unwrap_err().ends_with("can't set immutable config"));
+    }
+}
+
+#[test]
 fn only_the_names_of_files_are_protected() {
     let protected =
         Directive::all().map(Directive::name).filter(|name| is_protected(name.as_bytes()));
