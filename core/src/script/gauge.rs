@@ -20,6 +20,10 @@ pub(super) struct Gauge {
 }
 
 impl Gauge {
+    pub fn bytes(&self) -> usize {
+        self.kib * 1024
+    }
+
     #[inline]
     pub fn follow(&mut self, kib: usize) {
         if self.kib.abs_diff(kib) > TOLERANCE_KIB {

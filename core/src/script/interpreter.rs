@@ -226,6 +226,11 @@ impl Interpreter {
         Ok(())
     }
 
+    /// Its part of [`used_bytes`](super::used_bytes).
+    pub fn used_bytes(&self) -> usize {
+        self.machine.gauge.bytes()
+    }
+
     /// Lets go of the programs that can no longer be run, and of what they kept.
     pub fn forget_dropped(&mut self) {
         self.loaded.retain(|_, (program, _)| program.strong_count() > 0);

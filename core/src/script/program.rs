@@ -105,6 +105,15 @@ impl Program {
         self.kind == ScriptKind::Script && self.reach().is_some_and(Reach::is_known)
     }
 
+    /// The memory that it takes outside any interpreter, less that of its [`Reach`].
+    pub fn bytes(&self) -> usize {
+        let bytecode = self.portable.as_ref().map_or(0, |portable| portable.bytecode.capacity());
+        size_of::<Self>()
+            + self.name.len()
+            + self.description.as_ref().map_or(0, Vec::len)
+            + bytecode
+    }
+
     /// None unless it is portable.
     pub fn reach(&self) -> Option<&Reach> {
         self.portable.as_ref().map(|portable| &portable.reach)

@@ -90,3 +90,21 @@ fn lua_and_the_doctor_tell_of_what_is_large() {
         client.call(&["MEMORY", "DOCTOR"]).text().contains("One shard holds 95 MB")
     });
 }
+
+#[test]
+fn scripts_and_libraries_are_weighed_apart() {
+    const FIELDS: [&str; 3] =
+        ["used_memory_scripts_eval", "used_memory_functions", "used_memory_vm_functions"];
+    let server = Server::start(4, &[]);
+    let client = &mut server.client();
+    let hundreds_of_kb = |client: &mut Client| FIELDS.map(|field| number(client, field) / 100_000);
+    let constant = format!("return '{}'", "x".repeat(100_000));
+    client.call(&["SCRIPT", "LOAD", &constant]);
+    assert_eq!(hundreds_of_kb(client), [1, 0, 0]);
+    let library = "#!lua name=a
+        local kept = ('x'):rep(1e6) redis.register_function('f', function() return #kept end)";
+    client.call(&["FUNCTION", "LOAD", &format!("{library} --{constant}")]);
+    assert!(matches!(hundreds_of_kb(client), [1, 1, 10..]));
+    client.pipeline(["SCRIPT FLUSH", "FUNCTION FLUSH"]);
+    assert_eq!(hundreds_of_kb(client), [0, 0, 0]);
+}

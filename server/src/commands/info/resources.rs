@@ -24,8 +24,15 @@ pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
     report.field("allocator_active", allocator.active);
     report.field("allocator_resident", allocator.resident);
     size(report, "total_system_memory", system_bytes());
-    size(report, "used_memory_lua", figures.lua as u64);
+    let census = call.server.scripts.census();
+    let workers_lua = figures.lua.saturating_sub(census.home_bytes);
+    size(report, "used_memory_lua", workers_lua as u64);
+    report.field("used_memory_vm_eval", workers_lua);
+    report.field("used_memory_vm_functions", census.home_bytes);
     size(report, "used_memory_vm_total", figures.lua as u64);
+    report.field("used_memory_scripts_eval", census.script_bytes);
+    report.field("used_memory_functions", census.library_bytes);
+    size(report, "used_memory_scripts", (census.script_bytes + census.library_bytes) as u64);
     for Excess { info_name: name, ratio, bytes, .. } in figures.excesses() {
         report.field(format_args!("{name}_ratio"), format_args!("{ratio:.2}"));
         report.field(format_args!("{name}_bytes"), bytes);
@@ -39,7 +46,6 @@ pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
     report.field("mem_aof_buffer", figures.log);
     report.field("lazyfree_pending_objects", server.reclaimer.pending());
     report.field("lazyfreed_objects", server.reclaimer.freed());
-    let census = call.server.scripts.census();
     report.field("number_of_cached_scripts", census.scripts);
     report.field("number_of_functions", census.functions);
     report.field("number_of_libraries", census.libraries);

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -36,6 +36,8 @@ pub struct Catalog {
     clock: AtomicU64,
     /// Loads libraries, and runs the functions that keep state.
     home: Mutex<Option<Interpreter>>,
+    /// Its memory, which a function that runs there may ask for.
+    home_bytes: AtomicUsize,
     pub evicted: AtomicU64,
     /// Only `DEBUG` turns this on.
     pub allows_debug: AtomicBool,
@@ -45,6 +47,7 @@ pub struct Catalog {
 struct Contents {
     scripts: AHashMap<Digest, Arc<Entry>>,
     evictable: Vec<(Digest, Arc<Entry>)>,
+    script_bytes: usize,
     libraries: BTreeMap<String, Arc<Library>>,
     /// By their names in lower case.
     functions: AHashMap<Vec<u8>, Arc<Entry>>,
@@ -104,6 +107,10 @@ pub struct Census {
     pub scripts: usize,
     pub libraries: usize,
     pub functions: usize,
+    pub script_bytes: usize,
+    pub library_bytes: usize,
+    /// Of the Lua state that loads libraries.
+    pub home_bytes: usize,
 }
 
 #[derive(Default)]
@@ -150,8 +157,18 @@ impl Launch {
 
 impl Catalog {
     pub fn census(&self) -> Census {
-        let Contents { scripts, libraries, functions, .. } = &*self.contents();
-        Census { scripts: scripts.len(), libraries: libraries.len(), functions: functions.len() }
+        let Contents { scripts, libraries, functions, script_bytes, .. } = &*self.contents();
+        let source_bytes = libraries.values().map(|library| library.source.len());
+        Census {
+            scripts: scripts.len(),
+            libraries: libraries.len(),
+            functions: functions.len(),
+            script_bytes: *script_bytes,
+            library_bytes: source_bytes
+                .chain(functions.values().map(|it| it.program.bytes()))
+                .sum(),
+            home_bytes: self.home_bytes.load(Relaxed),
+        }
     }
 
     /// The names of the programs that have run with every shard, each with how often.
@@ -180,7 +197,7 @@ impl Catalog {
             Some(entry) => entry,
             None => Entry::new(Arc::new(Program::of_script(source)?)),
         };
-        let Contents { scripts, evictable, .. } = &mut *self.contents();
+        let Contents { scripts, evictable, script_bytes, .. } = &mut *self.contents();
         if let Some(known) = scripts.get(&digest) {
             if keep == Keep::UntilFlushed {
                 evictable.retain(|(other, _)| *other != digest);
@@ -191,7 +208,9 @@ impl Catalog {
             if evictable.len() == MAX_EVICTABLE {
                 let stalest =
                     (0..MAX_EVICTABLE).min_by_key(|&at| evictable[at].1.last_used.load(Relaxed));
-                scripts.remove(&evictable.remove(stalest.expect("the list is full")).0);
+                let (stale_digest, stale) = evictable.remove(stalest.expect("the list is full"));
+                scripts.remove(&stale_digest);
+                *script_bytes -= stale.program.bytes();
                 self.evicted.fetch_add(1, Relaxed);
                 self.generation.fetch_add(1, Release);
             }
@@ -199,12 +218,13 @@ impl Catalog {
             evictable.push((digest, entry.clone()));
         }
         scripts.insert(digest, entry.clone());
+        *script_bytes += entry.program.bytes();
         Ok(entry)
     }
 
     pub(super) fn flush_scripts(&self) {
         let mut contents = self.contents();
-        (contents.scripts, contents.evictable) = Default::default();
+        (contents.scripts, contents.evictable, contents.script_bytes) = Default::default();
         self.generation.fetch_add(1, Release);
     }
 
@@ -268,22 +288,25 @@ impl Catalog {
         let mut contents = self.contents();
         (contents.libraries, contents.functions) = Default::default();
         self.generation.fetch_add(1, Release);
-        *self.home() = None;
+        self.change_home(|home| *home = None);
     }
 
     /// Whoever calls this holds every shard, so nobody waits here.
     pub(super) fn with_home<T>(&self, work: impl FnOnce(&mut Interpreter) -> T) -> T {
-        work(self.home().get_or_insert_default())
+        self.change_home(|home| work(home.get_or_insert_default()))
     }
 
     /// Frees the state of libraries that are gone, unless another worker's cache still has their functions.
     pub(super) fn release_dropped(&self) {
         CACHE.take();
-        self.home().iter_mut().for_each(Interpreter::forget_dropped);
+        self.change_home(|home| home.iter_mut().for_each(Interpreter::forget_dropped));
     }
 
-    fn home(&self) -> MutexGuard<'_, Option<Interpreter>> {
-        self.home.lock().expect("a panic ends the process")
+    fn change_home<T>(&self, change: impl FnOnce(&mut Option<Interpreter>) -> T) -> T {
+        let home = &mut *self.home.lock().expect("a panic ends the process");
+        let result = change(home);
+        self.home_bytes.store(home.as_ref().map_or(0, Interpreter::used_bytes), Relaxed);
+        result
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
