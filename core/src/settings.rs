@@ -23,6 +23,8 @@ pub struct Settings {
     pub notify_keyspace_events: EventClass,
     pub tracking_table_max_keys: usize,
     pub usage: UsageMeter,
+    /// Whether there is a `maxmemory`.
+    pub limits_memory: bool,
     /// Cluster mode has one database, and no command reaches beyond its keys' slot.
     pub is_clustered: bool,
     /// Whether there is a log or a stream to take the effects of writes.
@@ -86,6 +88,7 @@ impl Default for Settings {
             notify_keyspace_events: EventClass::empty(),
             tracking_table_max_keys: 1_000_000,
             usage: UsageMeter::Recency,
+            limits_memory: false,
             is_clustered: false,
             reports_effects: false,
             reports_messages: false,

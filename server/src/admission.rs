@@ -134,7 +134,14 @@ impl Admission {
             () if spec.categories.contains(&Category::Bitmap) => largest() / 8,
             () => largest(),
         };
-        self.memory.request_bytes = self.memory.request_bytes.saturating_sub(growth);
+        self.charge_bytes(growth);
+    }
+
+    #[inline]
+    pub fn charge_bytes(&mut self, growth: usize) {
+        if self.memory.is_rationed() {
+            self.memory.request_bytes = self.memory.request_bytes.saturating_sub(growth);
+        }
     }
 
     pub fn admit(&self, spec: &Spec) -> Result {

@@ -17,7 +17,7 @@ use crate::cluster::requests;
 use crate::cluster::routing::{Transit, is_plainly_served};
 use crate::commands::acl::Requester;
 use crate::commands::{
-    Action, Call, Spec, monitor, replication, subscriptions, tracking, transactions,
+    Action, Call, Spec, debug, monitor, replication, subscriptions, tracking, transactions,
 };
 use crate::insight::{Nanos, clock};
 use crate::replication::note_failed_effect;
@@ -294,6 +294,7 @@ impl Router<'_> {
                     },
                     &args,
                 )?;
+                self.batch.admission.charge_bytes(plan.growth_bytes);
                 self.batch.place_plan(&args, request, spec, plan, self.session);
             }
             Action::Session(handler) => {
@@ -387,6 +388,9 @@ impl Router<'_> {
     /// Checks a command against the state of the connection and the server.
     #[inline]
     fn admit(&self, spec: &Spec, args: &Args) -> Result<Option<Transit>> {
+        if spec.is(Property::IsForDebugging) {
+            debug::admit(&self.batch.rules, self.client)?;
+        }
         if !self.session.login.is_unrestricted() {
             self.requester().admit(spec, args)?;
         }

@@ -120,6 +120,7 @@ fn settings_of(config: &Config) -> Settings {
         notify_keyspace_events: config.notify_keyspace_events,
         tracking_table_max_keys: config.tracking_table_max_keys,
         usage,
+        limits_memory: config.maxmemory > 0,
         is_clustered: config.cluster_enabled,
         ..Settings::default()
     }

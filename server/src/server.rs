@@ -91,7 +91,7 @@ pub struct ShardGauges {
 
 impl Message {
     /// The message for a client that was served, and the worker that it goes to.
-    pub fn served(Served { waiter, reply }: Served) -> (usize, Self) {
+    pub fn served(Served { waiter, reply, .. }: Served) -> (usize, Self) {
         let client = client_of(&waiter);
         (client.worker(), Self::Served(client.id, reply.rope))
     }

@@ -169,6 +169,8 @@ pub enum Property {
     SetsReplyMode,
     /// It fails while writes are refused, to tell so.
     ReportsRefusal,
+    /// It runs only where `enable-debug-command` allows.
+    IsForDebugging,
     /// It may make as many bytes, or for a bitmap bits, as a number among its arguments says.
     GrowsByNumber,
     /// It may make as much as other keys hold. This one follows from its keys.

@@ -77,6 +77,8 @@ impl Waiter {
 pub struct Served {
     pub waiter: Arc<Waiter>,
     pub reply: Reply,
+    /// Whether [`Client::admit`] kept its command from running.
+    pub was_refused: bool,
 }
 
 #[derive(Default)]
@@ -242,8 +244,10 @@ impl Keyspace<'_> {
                 continue;
             }
             let mut reply = Reply::new(waiter.protocol);
+            let admission = waiter.client.admit();
+            let was_refused = admission.is_err();
             let result = self.as_caller(waiter.caller, |db| {
-                waiter.client.admit()?;
+                admission?;
                 let result = db.run_blocking(waiter.handler, &waiter.args(), &mut reply);
                 db.end_command(&waiter.args());
                 result.inspect(|()| waiter.keys().for_each(|(key, _)| db.remember_read(key)))
@@ -254,7 +258,7 @@ impl Keyspace<'_> {
                 Err(error) => self.fail(&mut reply, 0, &error),
             }
             self.unblock(&waiter);
-            served.push(Served { waiter, reply });
+            served.push(Served { waiter, reply, was_refused });
         }
     }
 }

@@ -49,6 +49,11 @@ impl Requests {
         self.bytes.len()
     }
 
+    /// The memory that the arena itself holds.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+
     /// Empties the arena, keeping about `keep_bytes` of its memory.
     pub fn clear(&mut self, keep_bytes: usize) {
         self.bytes.clear();

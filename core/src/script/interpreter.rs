@@ -208,7 +208,7 @@ impl Interpreter {
     #[cold]
     fn load(&mut self, program: &Arc<Program>) -> mlua::Result<()> {
         let portable = program.portable.as_ref().expect("a function with state runs where it is");
-        let chunk = self.lua.load(&portable.bytecode).set_mode(ChunkMode::Binary);
+        let chunk = self.lua.load(&*portable.bytecode).set_mode(ChunkMode::Binary);
         let function = chunk.into_function()?;
         if program.is_trusted() {
             function.set_environment(self.sandbox.trusting_globals.clone())?;

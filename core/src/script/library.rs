@@ -89,7 +89,7 @@ impl Library {
             let may_travel =
                 callback.info().num_upvalues == 0 && functions.len() < MAX_PORTABLE_FUNCTIONS;
             let portable = may_travel.then(|| Portable {
-                bytecode: callback.dump(false),
+                bytecode: callback.dump(false).into(),
                 reach: Reach::of_function(code, name.as_bytes()),
             });
             // A native has no upvalues and no bytecode either.

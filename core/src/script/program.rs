@@ -68,7 +68,7 @@ pub struct Program {
 }
 
 pub(super) struct Portable {
-    pub bytecode: Vec<u8>,
+    pub bytecode: Box<[u8]>,
     pub reach: Reach,
 }
 
@@ -82,7 +82,7 @@ impl Program {
         let (flags, code) = shebang::of_script(source)?;
         let bytecode = COMPILER.with(|lua| {
             compile(lua, code, "@user_script", "ERR Error compiling script (new function): ")
-                .map(|function| function.dump(false))
+                .map(|function| function.dump(false).into())
         })?;
         Ok(Self {
             kind: ScriptKind::Script,
@@ -107,7 +107,7 @@ impl Program {
 
     /// The memory that it takes outside any interpreter, less that of its [`Reach`].
     pub fn bytes(&self) -> usize {
-        let bytecode = self.portable.as_ref().map_or(0, |portable| portable.bytecode.capacity());
+        let bytecode = self.portable.as_ref().map_or(0, |portable| portable.bytecode.len());
         size_of::<Self>()
             + self.name.len()
             + self.description.as_ref().map_or(0, Vec::len)

@@ -21,6 +21,8 @@ pub struct Plan {
     /// Whether it needs every shard, and not just those of its declared keys.
     pub reaches_everywhere: bool,
     pub may_write: bool,
+    /// How much memory it is likely to add.
+    pub growth_bytes: usize,
 }
 
 /// A connection joining or leaving a channel or a pattern.

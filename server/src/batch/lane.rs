@@ -20,6 +20,7 @@ use crate::client::{Client, ClientId};
 use crate::cluster::routing::Transit;
 use crate::commands::Spec;
 use crate::insight::{Nanos, ScriptNotes, clock};
+use crate::memory::spares::Spare;
 use crate::rules::Rules;
 use crate::server::Chore;
 
@@ -123,6 +124,7 @@ pub(super) struct Lane {
     pub spans: Vec<Span>,
     /// Locked by whichever thread runs the lane.
     output: Mutex<Output>,
+    spare: Spare,
 }
 
 impl Lane {
@@ -136,16 +138,17 @@ impl Lane {
     }
 
     pub fn clear(&mut self) {
-        recycle(&mut self.steps);
-        recycle(&mut self.hints);
-        recycle(&mut self.errands);
-        recycle(&mut self.tracked);
-        recycle(&mut self.spans);
+        let lists = recycle(&mut self.steps)
+            + recycle(&mut self.hints)
+            + recycle(&mut self.errands)
+            + recycle(&mut self.tracked)
+            + recycle(&mut self.spans);
         let output = self.output();
-        output.laps.clear();
         output.reply.rope.clear(KEEP_BYTES);
-        recycle(&mut output.ends);
         output.is_skipping = false;
+        let outputs =
+            output.laps.clear() + output.reply.rope.capacity() + recycle(&mut output.ends);
+        self.spare.set(lists + outputs);
     }
 
     /// Runs the steps that have not run yet, and then `last`, which gets the list of served clients.
@@ -277,7 +280,14 @@ impl Errand {
                     result => result?,
                 }
             }
-            Self::Unblock(waiter) => return Ok(db.unblock(waiter)),
+            Self::Unblock(waiter) => {
+                let was_waiting = db.unblock(waiter);
+                if was_waiting && waiter.wait.deadline.is_some_and(|deadline| deadline <= db.now())
+                {
+                    output.laps.note_time_out(waiter);
+                }
+                return Ok(was_waiting);
+            }
             Self::Watch(watch) => db.watch(watch),
             Self::Unwatch(watch) => db.unwatch(watch),
             Self::Guard(watches, commands) => {

@@ -33,11 +33,12 @@ pub(super) struct Lap {
     pub reply_bytes: usize,
 }
 
-/// A blocked command that ran again, and was answered.
+/// A blocked command that was answered.
 pub(super) struct Service {
     pub waiter: Arc<Waiter>,
     pub nanos: Nanos,
     pub has_failed: bool,
+    pub was_refused: bool,
 }
 
 /// What running a lane has for the ledger.
@@ -82,17 +83,23 @@ impl Laps {
     pub fn end_serving(&mut self, start: Nanos, served: &[Served]) {
         let nanos = clock() - start;
         self.time += nanos;
-        for Served { waiter, reply } in served {
+        for &Served { ref waiter, ref reply, was_refused } in served {
             let error = reply.error_at(0).inspect(|error| self.scripts.tally.errors.count(error));
             let (waiter, nanos) = (waiter.clone(), nanos / served.len() as u64);
-            self.services.push(Service { waiter, nanos, has_failed: error.is_some() });
+            self.services.push(Service { waiter, nanos, has_failed: error.is_some(), was_refused });
         }
     }
 
-    pub fn clear(&mut self) {
-        recycle(&mut self.laps);
-        recycle(&mut self.failed);
-        recycle(&mut self.services);
+    pub fn note_time_out(&mut self, waiter: &Arc<Waiter>) {
+        let waiter = waiter.clone();
+        self.services.push(Service { waiter, nanos: 0, has_failed: false, was_refused: false });
+    }
+
+    /// Returns the bytes that it keeps.
+    pub fn clear(&mut self) -> usize {
         (self.begun, self.reply_bytes) = (0, 0);
+        let lists =
+            recycle(&mut self.laps) + recycle(&mut self.failed) + recycle(&mut self.services);
+        lists + self.scripts.tally.capacity()
     }
 }

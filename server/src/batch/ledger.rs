@@ -87,10 +87,10 @@ impl Ledger {
         self.sealed_at = clock();
     }
 
-    pub(super) fn clear(&mut self) {
-        recycle(&mut self.calls);
-        recycle(&mut self.callers);
+    /// Returns the bytes that it keeps.
+    pub(super) fn clear(&mut self) -> usize {
         self.settled = 0;
+        recycle(&mut self.calls) + recycle(&mut self.callers) + self.tally.capacity()
     }
 
     fn caller_of(&self, position: Position) -> Option<&Client> {
@@ -276,9 +276,10 @@ impl Batch {
                 continue;
             }
             let call @ &TimedCall { spec, nanos, .. } = &self.ledger.calls[index];
-            // One that blocked is judged when it is served.
-            let tracks_latency = self.rules.config.latency_tracking && !call.has_blocked;
-            totals.count_calls(spec, 1).spend(nanos, 1, tracks_latency);
+            // One that blocked is counted and judged when it is answered.
+            if !call.has_blocked {
+                totals.count_calls(spec, 1).spend(nanos, 1, self.rules.config.latency_tracking);
+            }
             if !call.has_blocked
                 && self.may_be_slow(nanos)
                 && let Some(client) = self.ledger.caller_of(call.position)
@@ -300,10 +301,14 @@ impl Batch {
                 continue;
             }
             let services = std::mem::take(&mut self.lanes[lane].output().laps.services);
-            for Service { waiter, nanos, has_failed } in services {
+            for Service { waiter, nanos, has_failed, was_refused } in services {
                 let args = waiter.args();
                 let spec = self.server.registry.named(&args).expect("it ran before");
-                let command = totals.of(spec.id);
+                if was_refused {
+                    totals.of(spec.id).rejected += 1;
+                    continue;
+                }
+                let command = totals.count_calls(spec, 1);
                 command.failed += u64::from(has_failed);
                 command.spend(nanos, 1, self.rules.config.latency_tracking);
                 self.judge(totals, client_of(&waiter), spec, &args, nanos);

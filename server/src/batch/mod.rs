@@ -37,6 +37,7 @@ use tutti_core::slot::Slot;
 use crate::admission::Admission;
 use crate::insight::clock;
 use crate::insight::latency::Event;
+use crate::memory::spares::Spare;
 use crate::rules::Rules;
 use crate::server::{Message, Server};
 use crate::{engine, memory, persistence};
@@ -79,6 +80,7 @@ pub struct Batch {
     /// The steps of each transaction and split command, if effects are reported.
     wholes: Vec<Range<usize>>,
     caps: Caps,
+    spare: Spare,
     is_alone: bool,
     record: Record,
 }
@@ -111,6 +113,7 @@ impl Batch {
             transaction_start: usize::MAX,
             wholes: Vec::new(),
             caps: Caps::default(),
+            spare: Spare::default(),
             is_alone: false,
             record: Record::default(),
         }
@@ -192,9 +195,9 @@ impl Batch {
         self.joint_shards.drain(..).for_each(|shard| self.is_joint_shard[shard] = false);
         self.requests.clear(KEEP_BYTES);
         self.local.rope.clear(KEEP_BYTES);
-        self.ledger.clear();
-        recycle(&mut self.plan);
-        recycle(&mut self.wholes);
+        let buffers = self.requests.capacity() + self.local.rope.capacity();
+        let lists = self.ledger.clear() + recycle(&mut self.plan) + recycle(&mut self.wholes);
+        self.spare.set(size_of::<Self>() + size_of_val(&*self.lanes) + buffers + lists);
         self.caps.clear();
         (self.is_alone, self.gate) = (false, Gate::default());
         (self.steps, self.borrows_ties, self.sweep) = (0, false, None);
@@ -323,7 +326,9 @@ fn end_lane(server: &Server, db: &mut Keyspace, served: &mut Vec<Served>) {
     }
 }
 
-fn recycle<T>(list: &mut Vec<T>) {
+/// Empties a list, and returns the bytes that it keeps.
+fn recycle<T>(list: &mut Vec<T>) -> usize {
     list.clear();
     list.shrink_to(KEEP_BYTES / size_of::<T>());
+    list.capacity() * size_of::<T>()
 }

@@ -17,6 +17,7 @@ use tutti_core::{CommandError, Result, effect};
 use crate::client::{Client, client_of};
 use crate::commands::Spec;
 use crate::config::Config;
+use crate::insight;
 use crate::rules::Rules;
 use crate::server::{Message, Server};
 
@@ -226,8 +227,9 @@ pub fn adopt(server: &Server, db: &mut Keyspace, routes: Routes) {
         if let Err(refusal) = verdict
             && db.unblock(&waiter)
         {
-            let mut last_word = Reply::default();
-            last_word.error(&refusal.to_error(&routes, client));
+            let (error, mut last_word) = (refusal.to_error(&routes, client), Reply::default());
+            last_word.error(&error);
+            insight::count_dismissal(server, &waiter, Some(&error));
             server.engine.send(client.worker(), Message::Served(client.id, last_word.rope));
         }
     }

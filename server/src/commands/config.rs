@@ -63,7 +63,8 @@ fn set(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Re
     call.server.replication.reconsider(&new);
     if (new.maxmemory, new.maxmemory_policy) != (old.maxmemory, old.maxmemory_policy) {
         memory::reconsider(call.server, db, &new);
-        if !db.restraints().keeps_lapsed {
+        // A transaction's keys stay until it ends, and the next batch evicts.
+        if !db.restraints().keeps_lapsed && !call.session.is_executing {
             memory::evict(call.server, db, &new);
         }
     }

@@ -13,6 +13,7 @@ use tutti_core::keyspace::Ttl;
 use tutti_core::store::Kind;
 
 use super::prelude::*;
+use crate::client::Client;
 use crate::persistence::{self, Reload};
 use crate::rules::Rules;
 
@@ -34,6 +35,7 @@ pub const FAMILY: Family = Family {
     acl: &[],
     commands: &[Command::new("debug", AtLeast(2), Exclusive(debug))
         .flags(&[Admin, NoScript, Loading, Stale])
+        .properties(&[IsForDebugging])
         .syntax("subcommand [arg...]")
         .docs("1.0.0", "Stages situations for tests, if enable-debug-command allows.")],
 };
@@ -69,10 +71,13 @@ const SUBCOMMANDS: &[(&str, RangeInclusive<usize>, Handler, &str)] = &[
     ("HELP", 0..=0, help, "Lists the subcommands."),
 ];
 
+pub fn admit(rules: &Rules, client: &Client) -> Result {
+    rules.config.enable_debug_command.allows(client.is_local()).then_some(()).ok_or(NOT_ALLOWED)
+}
+
 fn debug(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    if !call.rules.config.enable_debug_command.allows(call.client.is_local()) {
-        return Err(NOT_ALLOWED);
-    }
+    // A script's call comes by no router.
+    admit(call.rules, call.client)?;
     let found = SUBCOMMANDS.iter().find(|(usage, lengths, ..)| {
         usage.split(' ').next().is_some_and(|name| args.is(1, name))
             && lengths.contains(&(args.len() - 2))

@@ -4,7 +4,7 @@ pub mod acl;
 mod clients;
 mod config;
 mod connection;
-mod debug;
+pub mod debug;
 mod hotkeys;
 pub mod info;
 mod introspection;

@@ -25,8 +25,10 @@ use slowlog::Slowlog;
 pub use tally::Tally;
 pub use timing::{Brevity, Nanos};
 pub use totals::{CommandTotals, SlowCalls, Totals};
-use tutti_core::Millis;
+use tutti_core::keyspace::Waiter;
+use tutti_core::{CommandError, Millis};
 
+use crate::client::client_of;
 use crate::commands::Registry;
 pub use crate::process::clock;
 use crate::server::Server;
@@ -97,4 +99,12 @@ pub fn tick(server: &Server, now: Millis) {
     let reading = rates::Reading::of(server);
     server.insight.rates.lock().push(reading);
     server.insight.hotkeys.stop_if_due(now);
+}
+
+/// Counts a blocked command that an exclusive step answers, with an error or as if it had timed out.
+pub fn count_dismissal(server: &Server, waiter: &Waiter, error: Option<&CommandError>) {
+    let spec = server.registry.named(&waiter.args()).expect("it ran before");
+    let mut totals = server.insight.totals[client_of(waiter).worker()].lock();
+    totals.count_calls(spec, 1).failed += u64::from(error.is_some());
+    error.inspect(|error| totals.errors.count(&error.message()));
 }

@@ -42,6 +42,11 @@ impl Tally {
         self.counts[spec.id].calls += 1;
     }
 
+    /// In bytes.
+    pub fn capacity(&self) -> usize {
+        self.counts.capacity() * size_of::<Count>()
+    }
+
     #[cold]
     fn list(&mut self, spec: &'static Spec) {
         self.counts.resize(self.counts.len().max(spec.id + 1), Count::default());

@@ -1,27 +1,34 @@
 //! `maxmemory`: one limit over all shards.
 //!
-//! What counts is all that is allocated, less what the data does not need: free cells, Lua's heaps, the log's
-//! backlog, what replicas are behind by, and a snapshot's copies. A batch that finds it over the limit ends with an eviction step. That step
-//! borrows every shard, so it compares keys across them and two workers never evict for the same excess. It goes
-//! a little below the limit, which keeps such steps rare.
+//! What counts is all that is allocated, less what the data does not need: free cells, Lua's heaps, spare
+//! buffers, the log's backlog, what replicas are behind by, and a snapshot's copies.
+//!
+//! A batch that finds it over the limit ends with an eviction step. That step borrows every shard, so it compares
+//! keys across them and two workers never evict for the same excess. It goes a little below the limit, which keeps
+//! such steps rare.
 //!
 //! Invariant: writes are admitted only below a ceiling just above the limit, or above it while eviction gains.
 
 pub mod allocator;
 pub mod clients;
+mod echo;
+pub mod growth;
 pub mod history;
 pub mod resident;
+pub mod spares;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
 
+use echo::Echo;
 use history::History;
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::settings::{Eviction, Ranking};
 use tutti_core::{Millis, script};
 
 use crate::config::{Config, MaxmemoryPolicy};
+use crate::insight::clock;
 use crate::server::{Server, ShardGauges};
 
 /// The keys that one step evicts at most, which takes about half a millisecond.
@@ -39,6 +46,7 @@ pub struct Memory {
     evictable_shards: AtomicIsize,
     /// The lowest that eviction has brought the count since the limit was set.
     floor: AtomicUsize,
+    echo: Echo,
     history: Mutex<History>,
     pub clients: clients::Clients,
     resident: resident::Watcher,
@@ -81,6 +89,7 @@ impl Memory {
             snapshot_bytes: 0.into(),
             evictable_shards: 0.into(),
             floor: 0.into(),
+            echo: Echo::default(),
             history: Mutex::default(),
             clients: clients::Clients::default(),
             resident: resident::Watcher::start()?,
@@ -110,7 +119,9 @@ impl Memory {
     /// What is allocated and no part of `used_memory`.
     #[inline]
     fn unused_bytes(&self) -> usize {
-        self.free_cell_bytes.load(Relaxed).max(0) as usize + script::used_bytes()
+        self.free_cell_bytes.load(Relaxed).max(0) as usize
+            + script::used_bytes()
+            + spares::total_bytes()
     }
 
     #[inline]
@@ -177,7 +188,8 @@ pub fn standing(server: &Server, config: &Config) -> Standing {
         Writes::Go => (ceiling - counted) / (2 * server.workers.len()),
         _ => usize::MAX,
     };
-    Standing { writes, evicts: counted > limit && can_evict && !is_freeing, request_bytes }
+    let is_over = counted > limit && counted - limit > memory.echo.bytes(clock());
+    Standing { writes, evicts: is_over && can_evict && !is_freeing, request_bytes }
 }
 
 /// One step of eviction, with every shard.
@@ -185,8 +197,10 @@ pub fn evict(server: &Server, db: &mut Keyspace, config: &Config) {
     let Some(eviction) = eviction(config) else { return };
     db.shards_mut().for_each(|shard| server.reclaimer.take_from(shard));
     measure_all(server, db, config);
-    let (limit, counted) = (config.maxmemory, counted_bytes(server, config));
+    let (limit, echo) = (config.maxmemory, &server.memory.echo);
+    let counted = counted_bytes(server, config).saturating_sub(echo.bytes(clock()));
     if counted > limit && server.reclaimer.pending() == 0 {
+        let first_notice = db.notices().list().len();
         // It goes by what the keys held. The count would rise with their effects and events, and ask for ever more.
         let (mut wanted, mut keys) = (counted - limit + (limit / 256).min(256 << 10), 0);
         while wanted > 0 && keys < KEYS_PER_STEP {
@@ -196,6 +210,7 @@ pub fn evict(server: &Server, db: &mut Keyspace, config: &Config) {
                 break;
             }
         }
+        echo.note(db.notices(), first_notice, clock());
         // Cells that no new record fits would otherwise pile up faster than idle moments give them back.
         let budget = MOVES_PER_STEP / server.shards.len();
         db.shards_mut().for_each(|shard| _ = shard.compact(budget));

@@ -10,6 +10,7 @@ use tutti_core::resp::Reply;
 use super::{Attachment, Link, draining, lock, new_id};
 use crate::client::client_of;
 use crate::config::{Address, Config};
+use crate::insight;
 use crate::server::{Message, Server};
 
 pub const DEMOTED: CommandError = CommandError::Fixed(
@@ -105,6 +106,7 @@ fn dismiss_blocked(server: &Server, db: &mut Keyspace) {
         if db.unblock(&waiter) {
             let (client, mut last_word) = (client_of(&waiter), Reply::default());
             last_word.error(&DEMOTED);
+            insight::count_dismissal(server, &waiter, Some(&DEMOTED));
             server.engine.send(client.worker(), Message::Dismiss(client.id, last_word.rope));
         }
     }

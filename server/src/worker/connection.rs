@@ -163,6 +163,13 @@ impl Connection {
         self.outbox.unsent_bytes() + owed
     }
 
+    /// What it counts for against `maxmemory-clients`.
+    #[inline]
+    pub fn charge(&self) -> usize {
+        let buffers = || self.inbox.buffered() + self.outbox.unsent_bytes();
+        self.chargeable_bytes.map_or(0, |session| session + buffers())
+    }
+
     pub fn disconnect(&mut self, limit: &str) {
         tracing::warn!("Closing client {}, which passed {limit}", self.client.id);
         self.is_broken = true;

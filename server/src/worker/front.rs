@@ -36,9 +36,6 @@ const BATCH_BYTES: usize = 1 << 20;
 /// Nor past the steps whose replies are likely to take this much, going by the batch before it.
 const BATCH_REPLY_BYTES: usize = 384 * 1024;
 
-/// Under a `maxmemory` this small, spare buffers go before any key does.
-const SMALL_LIMIT_BYTES: usize = 8 << 20;
-
 /// Work on the shards that came by mail.
 pub enum Duty {
     RunOwnShard,
@@ -148,9 +145,6 @@ impl Front {
             self.take_shares(&mut batch, pace);
         }
         if batch.admission.memory.evicts && pace == Pace::Normal {
-            if self.rules.config.maxmemory < SMALL_LIMIT_BYTES {
-                self.drop_spares();
-            }
             batch.place_eviction();
         }
         if batch.is_empty() {
@@ -311,7 +305,7 @@ impl Front {
         }
     }
 
-    /// What a burst made them grow to counts against `maxmemory`.
+    /// Gives back what a burst made them grow to.
     fn drop_spares(&mut self) {
         self.spare_batches.clear();
         self.connections.drop_spare_ropes();
@@ -349,7 +343,8 @@ impl Front {
         let max_steps = BATCH_STEPS_PER_SHARD.min(BATCH_REPLY_BYTES / self.reply_bytes_per_step)
             * server.workers.len();
         let hard_bytes = self.rules.config.client_output_buffer_limit.normal.hard_bytes;
-        let limits = [hard_bytes, memory::clients::limit(&self.rules.config)];
+        let clients_limit = memory::clients::limit(&self.rules.config);
+        let limits = [hard_bytes, clients_limit];
         let max_reply_bytes = limits.into_iter().filter(|&bytes| bytes > 0).min().unwrap_or(0);
         let is_masters_batch = batch.admission.restraints.author == Author::Master;
         let housekeeping = batch.steps();
@@ -379,6 +374,8 @@ impl Front {
             {
                 connection.state = State::Moving;
                 self.connections.moving.push(recipient);
+            } else if clients_limit > 0 && connection.charge() > clients_limit {
+                // The end of the turn evicts it, and the request that took it past the limit must not have run.
             } else {
                 let client = connection.client.clone();
                 let mut session = client.session();

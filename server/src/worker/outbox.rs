@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 
 use tutti_core::resp::Rope;
 
+use crate::memory::spares::Spare;
+
 /// From this size on a rope takes no more replies.
 const FULL_BYTES: usize = 256 * 1024;
 const MAX_SPARE_ROPES: usize = 2048;
@@ -17,6 +19,8 @@ const MAX_SPARE_BYTES: usize = 2 << 20;
 pub struct SpareRopes {
     ropes: Vec<Rope>,
     bytes: usize,
+    /// The most that they have been, so that those which are out being sent stay in it.
+    spare: Spare,
 }
 
 impl SpareRopes {
@@ -30,6 +34,7 @@ impl SpareRopes {
         if self.ropes.len() < MAX_SPARE_ROPES && self.bytes + rope.capacity() <= MAX_SPARE_BYTES {
             rope.clear(usize::MAX);
             self.bytes += rope.capacity();
+            self.spare.raise_to(self.bytes);
             self.ropes.push(rope);
         }
     }

@@ -66,10 +66,17 @@ fn arguments(owner: &Value) -> Vec<Argument> {
     items(owner, "arguments").iter().map(of_docs).collect()
 }
 
+/// Such a command would have the server connect to wherever random words lead.
+fn names_a_host(arguments: &[Argument]) -> bool {
+    arguments
+        .iter()
+        .any(|it| ["host", "ip", "port"].contains(&&*it.name) || names_a_host(&it.parts))
+}
+
 impl Grammar {
     pub fn of(server: &Server, is_wanted: impl Fn(&str) -> bool) -> Self {
         let mut commands = commands(server.client().call(&["COMMAND", "DOCS"]).items());
-        commands.retain(|command| is_wanted(&command.name));
+        commands.retain(|command| is_wanted(&command.name) && !names_a_host(&command.arguments));
         commands.sort_by(|a, b| a.name.cmp(&b.name));
         Self { commands, vocabulary: Vocabulary::new(), payloads: vec![Vec::new()] }
     }

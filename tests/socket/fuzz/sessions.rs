@@ -18,9 +18,20 @@ const OPEN_CONNECTIONS: usize = 5;
 /// They end the server, take long whatever they are given, get their arguments here, or would connect to a random host.
 const LEFT_OUT: &[&str] =
     &["shutdown", "pfselftest", "client|pause", "config|set", "replicaof", "slaveof", "migrate"];
-/// Beginnings of the directives that would move the server, lock the test out or lift its cap on values.
-const FIXED_DIRECTIVES: [&str; 8] =
-    ["bind", "port", "tls-", "metrics-port", "requirepass", "maxclients", "proto-max", "rdma-"];
+/// Beginnings of the directives that would move the server, give it a master, lock the test out or lift its cap
+/// on values.
+const FIXED_DIRECTIVES: [&str; 10] = [
+    "bind",
+    "port",
+    "tls-",
+    "metrics-port",
+    "requirepass",
+    "maxclients",
+    "proto-max",
+    "rdma-",
+    "replicaof",
+    "slaveof",
+];
 /// What changes how the commands after it are handled.
 const MODES: &[&str] = &[
     "MULTI",

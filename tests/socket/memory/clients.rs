@@ -67,3 +67,13 @@ fn a_new_limit_reaches_idle_clients_and_what_their_sessions_hold() {
         );
     });
 }
+
+#[test]
+fn a_request_that_just_passes_the_limit_does_not_run() {
+    on_one_and_four_shards(LIMIT, |server| {
+        let [mut greedy, mut observer] = [(); 2].map(|()| server.client());
+        _ = greedy.try_send_bytes(&encode(&["SET", "k", &"x".repeat(3 * MB)]));
+        assert_eq!(greedy.try_read().unwrap(), None);
+        assert_eq!(observer.call(&["EXISTS", "k"]), Value::Int(0));
+    });
+}

@@ -104,7 +104,7 @@ fn scripts_and_libraries_are_weighed_apart() {
     let library = "#!lua name=a
         local kept = ('x'):rep(1e6) redis.register_function('f', function() return #kept end)";
     client.call(&["FUNCTION", "LOAD", &format!("{library} --{constant}")]);
-    assert!(matches!(hundreds_of_kb(client), [1, 1, 10..]));
+    assert!(matches!(hundreds_of_kb(client), [1, 1, 10..100]));
     client.pipeline(["SCRIPT FLUSH", "FUNCTION FLUSH"]);
     assert_eq!(hundreds_of_kb(client), [0, 0, 0]);
 }

@@ -78,3 +78,27 @@ fn pipelined_commands_that_make_much_out_of_little_stop_near_the_limit() {
         });
     }
 }
+
+#[test]
+fn so_do_pipelined_scripts() {
+    let script = "return redis.call('SETRANGE', KEYS[1], 1000000, 'x')";
+    on_one_and_four_shards(&["--maxmemory", "10mb"], |server| {
+        let mut client = server.client();
+        let digest = client.call(&["SCRIPT", "LOAD", script]).text();
+        let replies = client.pipeline((0..100).map(|n| format!("EVALSHA {digest} 1 k{n}")));
+        assert_error(replies[99].clone(), "OOM");
+        assert!(number(&mut client, "used_memory") < 14 * MB);
+    });
+}
+
+#[test]
+fn replies_that_were_sent_take_no_room() {
+    on_one_and_four_shards(&[], |server| {
+        let client = &mut server.client();
+        fill(client, "", 200, 2000);
+        let used = number(client, "used_memory");
+        set_limit(client, used + MB / 4);
+        repeat(client, 200, "GET #");
+        client.ok(&["SET", "k", "v"]);
+    });
+}

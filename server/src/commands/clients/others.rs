@@ -8,6 +8,7 @@ use super::listing::{self, age_seconds};
 use super::switch;
 use crate::client::{Client, ClientId, Kind, client_of};
 use crate::commands::prelude::*;
+use crate::insight;
 use crate::server::Message;
 
 const NO_SUCH_CLIENT: CommandError = CommandError::Fixed("ERR No such client");
@@ -91,11 +92,8 @@ pub fn unblock(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Repl
         db.unblock(&waiter);
         let client = client_of(&waiter);
         let mut last_word = Reply::new(client.session().protocol);
+        insight::count_dismissal(call.server, &waiter, is_error.then_some(&UNBLOCKED));
         if is_error {
-            let spec = call.server.registry.named(&waiter.args()).expect("it ran before");
-            let mut totals = call.server.insight.totals[client.worker()].lock();
-            totals.of(spec.id).failed += 1;
-            totals.errors.count(&UNBLOCKED.message());
             last_word.error(&UNBLOCKED)
         } else {
             last_word.null_array()

@@ -16,6 +16,7 @@ use tutti_core::{CommandError, Result};
 
 use super::Launch;
 use super::host::log;
+use crate::memory::growth::Growth;
 use crate::server::Server;
 
 /// How many scripts are kept that only `EVAL` brought. Redis keeps as many.
@@ -57,12 +58,18 @@ pub struct Entry {
     pub program: Arc<Program>,
     /// How many of its runs had every shard.
     pub borrowings: AtomicU64,
+    pub growth: Growth,
     last_used: AtomicU64,
 }
 
 impl Entry {
     fn new(program: Arc<Program>) -> Arc<Self> {
-        Arc::new(Self { program, borrowings: AtomicU64::new(0), last_used: AtomicU64::new(0) })
+        Arc::new(Self {
+            program,
+            borrowings: 0.into(),
+            growth: Growth::default(),
+            last_used: 0.into(),
+        })
     }
 }
 

@@ -103,6 +103,7 @@ impl Launch {
         if call.rules.routes.is_some() && flags.unwrap_or_default().contains(Flags::NO_CLUSTER) {
             return Err(NOT_IN_CLUSTER);
         }
+        let growth_bytes = entry.growth.expected_bytes();
         let as_data = |action| if let Action::Data(run) = action { Some(run) } else { None };
         let reach = entry.program.reach();
         let reaches_everywhere =
@@ -136,6 +137,7 @@ impl Launch {
         Ok(Plan {
             job,
             reaches_everywhere,
+            growth_bytes,
             may_write: !flags.unwrap_or_default().contains(Flags::NO_WRITES),
         })
     }
@@ -164,6 +166,7 @@ impl Launch {
         }
         db.is_scripted = true;
         let mark = reply.mark();
+        let used_before = db.settings().limits_memory.then(|| self.server.memory.used_bytes());
         let mut host = ScriptHost::new(self, restricted, db, args, keys.clone(), notes);
         let run = |interpreter: &mut Interpreter| {
             interpreter.run(program, args, keys, &mut host, reply);
@@ -173,6 +176,9 @@ impl Launch {
             false => self.server.scripts.with_home(run),
         }
         drop(host);
+        if let Some(before) = used_before {
+            self.entry.growth.note(self.server.memory.used_bytes().saturating_sub(before));
+        }
         if reply.error_at(mark).is_some() {
             self.server.registry.named(args).inspect(|spec| notes.tally.of(spec).failed += 1);
         }

@@ -309,9 +309,7 @@ impl Connections {
             }
             // A worker that has yet to hear of a new limit must not undo the charge that came with it.
             if clients_limit > 0 {
-                let held = connection.inbox.buffered() + connection.outbox.unsent_bytes();
-                let charge = connection.chargeable_bytes.map_or(0, |queued| queued + held);
-                self.server.memory.clients.charge(&connection.client, charge);
+                self.server.memory.clients.charge(&connection.client, connection.charge());
             }
             let traffic = &connection.client.traffic;
             traffic.buffered_bytes.store(connection.inbox.buffered() as u64, Relaxed);
