@@ -49,6 +49,12 @@ const MODES: &[&str] = &[
     "CLIENT PAUSE 1",
 ];
 
+struct Visitor {
+    socket: Socket,
+    /// A replica is sent a snapshot, which is no reply.
+    may_be_replica: bool,
+}
+
 #[test]
 fn connections_survive_any_sequence() {
     play(4, &[], |round| {
@@ -70,7 +76,8 @@ fn connections_survive_any_sequence() {
         let mut open = VecDeque::new();
         for _ in 0..VISITS_PER_ROUND {
             if open.len() < OPEN_CONNECTIONS {
-                open.push_back(connect_socket(round.server.address()).unwrap());
+                let socket = connect_socket(round.server.address()).unwrap();
+                open.push_back(Visitor { socket, may_be_replica: false });
             }
             let rng = &mut round.rng;
             let draw = |_| match rng.u8(..10) {
@@ -87,8 +94,10 @@ fn connections_survive_any_sequence() {
             };
             let requests: Vec<Request> = (0..12).map(draw).collect();
             let wire = wire_of(round, &requests);
+            let chosen = round.rng.usize(..open.len());
+            open[chosen].may_be_replica |= requests.iter().any(|words| words[0].ends_with(b"sync"));
             // The server may have closed it, as some of these ask.
-            let _ = (&open[round.rng.usize(..open.len())]).write_all(&wire);
+            let _ = open[chosen].socket.write_all(&wire);
             if round.rng.bool() {
                 hang_up(open.pop_front().unwrap());
             }
@@ -113,14 +122,14 @@ fn wire_of(round: &mut Round, requests: &[Request]) -> Vec<u8> {
 }
 
 /// The server must hang up too, after nothing but replies. A limit or a kill may cut the last one short.
-fn hang_up(mut socket: Socket) {
+fn hang_up(Visitor { mut socket, may_be_replica }: Visitor) {
     let _ = socket.shutdown(Shutdown::Write);
     let mut received = Vec::new();
     if let Err(error) = socket.read_to_end(&mut received) {
         assert_eq!(error.kind(), ErrorKind::ConnectionReset, "the server ends the connection");
     }
     let mut rest = &received[..];
-    while !rest.is_empty() {
+    while !rest.is_empty() && !may_be_replica {
         if let Err(error) = Value::read(&mut rest) {
             assert!(rest.is_empty(), "{error}");
         }
