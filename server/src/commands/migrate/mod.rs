@@ -98,7 +98,12 @@ fn find_keys(args: &Args, visit: &mut dyn FnMut(usize, &'static [Access])) {
 }
 
 fn plan(call: &mut Call, _: &Args) -> Result<Plan> {
-    Ok(Plan { job: Arc::new(Migrate(call.server)), reaches_everywhere: false, may_write: true })
+    Ok(Plan {
+        growth_bytes: 0,
+        job: Arc::new(Migrate(call.server)),
+        reaches_everywhere: false,
+        may_write: true,
+    })
 }
 
 struct Migrate(&'static Server);
