@@ -24,6 +24,11 @@ impl Slot {
         (0..SLOT_COUNT as u16).map(Self)
     }
 
+    /// The slots from this one to `last`, both included.
+    pub fn through(self, last: Self) -> impl Iterator<Item = Self> {
+        (self.0..=last.0).map(Self)
+    }
+
     #[inline]
     pub fn index(self) -> usize {
         self.0.into()
