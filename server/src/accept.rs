@@ -26,13 +26,18 @@ const PROTECTED: &[u8] = b"-DENIED Redis is running in protected mode, so it ser
     'CONFIG SET protected-mode no' over loopback.\r\n";
 /// How long to leave a listener alone when descriptors or memory have run out.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
-/// How often such a shortage is logged while it lasts.
+/// How often a shortage or a refused node is logged while it lasts.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 /// The longest `TCP_KEEPIDLE` that Linux takes.
 const MAX_KEEPALIVE_SECONDS: u64 = 32767;
 
 pub fn serve(server: &'static Server) -> ! {
     let mut last_complaint = None::<Instant>;
+    let mut may_complain = || {
+        let is_due = last_complaint.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL);
+        last_complaint = is_due.then(Instant::now).or(last_complaint);
+        is_due
+    };
     let mut scrapers = Scrapers::default();
     loop {
         let (listeners, changed) = server.listeners.watch();
@@ -55,6 +60,14 @@ pub fn serve(server: &'static Server) -> ! {
                 Ok((socket, peer)) if listener.service == Service::Metrics => {
                     scrapers.serve(server, socket, is_shut_out(server, peer.as_socket()))
                 }
+                Ok((socket, peer)) if listener.service == Service::Bus => {
+                    let cluster = server.cluster.as_ref().expect("only a node has a bus");
+                    if !is_shut_out(server, peer.as_socket()) {
+                        cluster.accept(socket, listener.tls.clone());
+                    } else if may_complain() {
+                        tracing::warn!("Protected mode keeps another host off the cluster bus");
+                    }
+                }
                 Ok((socket, peer)) => {
                     admit(server, listener, socket, peer.as_socket());
                 }
@@ -65,9 +78,8 @@ pub fn serve(server: &'static Server) -> ! {
                     ) => {}
                 Err(error) => {
                     drop(held);
-                    if last_complaint.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL) {
+                    if may_complain() {
                         tracing::warn!("Cannot accept on {listener}: {error}");
-                        last_complaint = Some(Instant::now());
                     }
                     std::thread::sleep(SHORTAGE_PAUSE);
                 }

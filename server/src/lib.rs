@@ -37,3 +37,7 @@ use std::sync;
 
 pub use memory::allocator::Allocator;
 pub use start::{Error, serve};
+
+fn lock<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
+}

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use rustls::ServerConfig;
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use crate::cluster;
 use crate::config::Config;
 use crate::tls::{self, TlsError};
 
@@ -33,6 +34,7 @@ pub struct Listener {
 pub enum Service {
     Commands,
     Metrics,
+    Bus,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +55,11 @@ pub enum ListenError {
     SamePort,
     #[error("metrics-port must differ from port and tls-port")]
     MetricsPortTaken,
+    #[error(
+        "the cluster bus needs a port of its own: set port (tls-port with tls-cluster) to at most \
+         55535, or set cluster-port too"
+    )]
+    NoBusPort,
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] TlsError),
     #[error("cannot listen: {0}")]
@@ -78,6 +85,7 @@ impl fmt::Display for Listener {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match (self.service, &self.tls) {
             (Service::Metrics, _) => " (metrics)",
+            (Service::Bus, _) => " (cluster bus)",
             (Service::Commands, Some(_)) => " (TLS)",
             (Service::Commands, None) => "",
         };
@@ -117,7 +125,7 @@ impl Listeners {
                 service: Service::Commands,
             });
         }
-        if listeners.iter().all(|listener| listener.service == Service::Metrics) {
+        if listeners.iter().all(|listener| listener.service != Service::Commands) {
             return Err(ListenError::Nowhere);
         }
         Ok(Self { current: Mutex::new(listeners.into()), changed })
@@ -140,7 +148,9 @@ impl Listeners {
         config: &Config,
         certificates: Certificates,
     ) -> Result<Held<'_>, ListenError> {
-        let loaded = self.hold().iter().find_map(|listener| listener.tls.clone());
+        let for_clients =
+            |it: &Listener| it.tls.clone().filter(|_| it.service == Service::Commands);
+        let loaded = self.hold().iter().find_map(for_clients);
         let tls = match (certificates, loaded) {
             (Certificates::Keep, Some(loaded)) => Some(loaded),
             _ => tls::load(config)?,
@@ -190,11 +200,12 @@ fn plan_tcp(config: &Config, tls: Option<Arc<ServerConfig>>) -> Result<Vec<Plann
     if config.metrics_port != 0 && [config.port, config.tls_port].contains(&config.metrics_port) {
         return Err(ListenError::MetricsPortTaken);
     }
-    let mut plan = Vec::new();
+    let (mut plan, (bus_port, bus_tls)) = (Vec::new(), plan_bus(config)?);
     for (port, tls, service) in [
         (config.port, None, Service::Commands),
         (config.tls_port, tls, Service::Commands),
         (config.metrics_port, None, Service::Metrics),
+        (bus_port, bus_tls, Service::Bus),
     ] {
         for entry in config.bind.iter().filter(|_| port != 0) {
             let optional_host = entry.strip_prefix('-');
@@ -210,6 +221,16 @@ fn plan_tcp(config: &Config, tls: Option<Arc<ServerConfig>>) -> Result<Vec<Plann
         }
     }
     Ok(plan)
+}
+
+/// The cluster bus's port, or 0, and its TLS settings.
+fn plan_bus(config: &Config) -> Result<(u16, Option<Arc<ServerConfig>>), ListenError> {
+    if !config.cluster_enabled {
+        return Ok((0, None));
+    }
+    let is_own = |port: &u16| ![config.port, config.tls_port, config.metrics_port].contains(port);
+    let port = cluster::bus_port(config).filter(is_own).ok_or(ListenError::NoBusPort)?;
+    Ok((port, if config.tls_cluster { tls::load_for_bus(config)? } else { None }))
 }
 
 /// Takes over the sockets of `existing` where it can, with the connections that wait on them.

@@ -16,6 +16,7 @@ use tutti_persistence::log::Log;
 
 use crate::batch::Batch;
 use crate::client::{Client, ClientId, client_of};
+use crate::cluster::Cluster;
 use crate::commands::Registry;
 use crate::commands::acl::Acl;
 use crate::commands::migrate::Links;
@@ -27,8 +28,8 @@ use crate::engine::Engine;
 use crate::insight::{Insight, Load};
 use crate::listen::Listeners;
 use crate::memory::Memory;
-use crate::persistence::{Claims, Persistence};
-use crate::process;
+use crate::persistence::Persistence;
+use crate::process::{self, Prepared};
 use crate::reclaimer::Reclaimer;
 use crate::replication::{MasterConnection, Replication};
 use crate::rules::Rules;
@@ -133,6 +134,8 @@ pub struct Server {
     pub persistence: Persistence,
     pub memory: Memory,
     pub replication: Replication,
+    /// Set in cluster mode.
+    pub cluster: Option<Cluster>,
     pub watchers: Arc<Watchers>,
     pub connections: ConnectionStats,
     pub listeners: Listeners,
@@ -155,8 +158,7 @@ impl Server {
     pub fn new(
         config: Config,
         (registry, acl): (Registry, Acl),
-        listeners: Listeners,
-        claims: Claims,
+        Prepared { listeners, claims, cluster }: Prepared,
         io_driver: IoDriver,
         wakers: Vec<Arc<Waker>>,
     ) -> std::io::Result<Self> {
@@ -180,6 +182,7 @@ impl Server {
             shards: (0..config.shards).map(|_| ShardGauges::default()).collect(),
             persistence: Persistence::new(&config, claims, log),
             replication: Replication::new(&config, watchers.clone()),
+            cluster,
             watchers,
             memory: Memory::new()?,
             engine: Engine::new(shards.collect(), now, move |worker| wakers[worker].wake()),
@@ -268,6 +271,7 @@ impl Server {
         self.scripts.reset_borrowings();
         self.insight.reset_totals();
         self.replication.reset_totals();
+        self.cluster.iter().for_each(Cluster::reset_totals);
         self.memory.history().reset_totals(now());
         let ConnectionStats { accepted, rejected } = &self.connections;
         let totals = self.workers.iter().flat_map(|worker| {

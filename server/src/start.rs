@@ -9,9 +9,8 @@ use crate::commands::Registry;
 use crate::commands::acl::{self, Acl, SetupError};
 use crate::config::Config;
 use crate::driver::{self, Waker};
-use crate::listen::Listeners;
-use crate::persistence::{self, Claims};
-use crate::process::{self, StartError};
+use crate::persistence;
+use crate::process::{self, Prepared, StartError};
 use crate::server::Server;
 use crate::signals::Signals;
 use crate::worker::Worker;
@@ -56,7 +55,7 @@ fn announce_ready(server: &Server) {
 fn start(
     config: Config,
     access: (Registry, Acl),
-    (listeners, claims): (Listeners, Claims),
+    prepared: Prepared,
 ) -> Result<&'static Server, Error> {
     let signals = Signals::catch()?;
     let wakers =
@@ -65,7 +64,7 @@ fn start(
         driver::prepare(config.io_driver, &wakers).map_err(Error::Driver)?;
     let mut cpus = config.server_cpulist.clone().into_iter().cycle();
     let server: &Server =
-        Box::leak(Box::new(Server::new(config, access, listeners, claims, io_driver, wakers)?));
+        Box::leak(Box::new(Server::new(config, access, prepared, io_driver, wakers)?));
     for (number, starter) in starters.into_iter().enumerate() {
         let (cpu, (report, started)) = (cpus.next(), mpsc::channel());
         let builder = thread::Builder::new().stack_size(tutti_core::script::STACK_BYTES);
@@ -86,6 +85,7 @@ fn start(
         }
     }
     signals.serve(server)?;
+    crate::cluster::start(server)?;
     server.memory.history().startup_bytes = server.memory.used_bytes();
     persistence::start_keeper(server, || announce_ready(server))?;
     Ok(server)

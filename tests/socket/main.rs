@@ -6,6 +6,7 @@ mod blocking;
 mod busy;
 mod caching;
 mod client;
+mod cluster;
 mod command_table;
 mod config;
 #[cfg(feature = "reference")]

@@ -69,6 +69,7 @@ pub enum Dialect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "it is matched as soon as it is decoded")]
 pub enum Message<'a> {
     Full(Header, Body<'a>),
     /// Without a header: the link tells who sent it.

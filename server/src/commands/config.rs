@@ -74,6 +74,7 @@ fn set(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Re
     if clients_limit != memory::clients::limit(old) {
         memory::clients::reconsider(call, clients_limit);
     }
+    crate::cluster::reconfigure(call.server, db);
     reply.ok();
     Ok(())
 }

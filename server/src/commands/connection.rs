@@ -141,7 +141,8 @@ fn hello(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     reply.bulk("id");
     reply.int(call.client.id as i64);
     let role = if call.rules.config.replicaof.is_some() { "replica" } else { "master" };
-    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
+    let mode = crate::cluster::mode(&call.rules.config);
+    ["mode", mode, "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 pub mod acl;
 mod clients;
+mod cluster;
 mod config;
 mod connection;
 pub mod debug;
@@ -46,6 +47,7 @@ const FAMILIES: &[&Family] = &[
     &acl::FAMILY,
     &clients::FAMILY,
     &clients::pause::FAMILY,
+    &cluster::FAMILY,
     &config::FAMILY,
     &connection::FAMILY,
     &debug::FAMILY,

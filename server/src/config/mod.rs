@@ -30,7 +30,7 @@ pub use table::Config;
 pub use values::{
     Address, AppendFsync, CertificateUser, ChannelDefault, ClientCertificates, ClientsLimit,
     IoDriver, LogLevel, MaxmemoryPolicy, OnFailedEffect, OutputLimit, OutputLimits, Permission,
-    SaveRule, Statement, Supervisor, is_host,
+    PreferredEndpoint, SaveBehavior, SaveRule, Statement, Supervisor, is_host,
 };
 
 impl Config {

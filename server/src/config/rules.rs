@@ -1,5 +1,9 @@
 //! The kinds of value that belong to one or two directives each.
 
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use tutti_core::cluster;
 use tutti_core::event::EventClass;
 
 use super::syntax::{Bytes, Int, Invalid, OneOf, Syntax, Words, join, words};
@@ -381,8 +385,31 @@ pub fn slice_size(size: i128) -> Result<i128, &'static str> {
 }
 
 pub fn host_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    if name.len() > 255 {
+        return Err("Hostnames must be less than 256 characters");
+    }
     let is_valid = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte));
     is_valid
         .then_some(name)
         .ok_or("Hostnames may only contain alphanumeric characters, hyphens or dots")
+}
+
+pub fn node_host(host: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    cluster::is_host(&host)
+        .then_some(host)
+        .ok_or("argument must be an address, or a host name of at most 45 characters")
+}
+
+pub fn node_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    let is_valid = cluster::is_label(&name) && str::from_utf8(&name).is_ok();
+    is_valid.then_some(name).ok_or("Announced human node name contained invalid character")
+}
+
+pub fn ipv4(text: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+    let is_valid = text.is_empty() || String::from_utf8_lossy(&text).parse::<Ipv4Addr>().is_ok();
+    is_valid.then_some(text).ok_or("Invalid IPv4 address")
+}
+
+pub fn some_path(path: Option<PathBuf>) -> Result<Option<PathBuf>, &'static str> {
+    path.map(Some).ok_or("argument must name a file")
 }

@@ -18,7 +18,6 @@ const ULONG: i128 = u64::MAX as i128;
 const MB: i128 = 1 << 20;
 const PORT: Int = Int(0, 65535);
 
-const NO_CLUSTER: &str = "tutti has no cluster mode";
 const ONE_LOG_FORMAT: &str = "tutti's log has one format";
 const PLAIN_SOCKETS: &str = "tutti speaks only ordinary TCP and Unix sockets";
 
@@ -460,26 +459,28 @@ directives! {
     "tls-session-cache-timeout" = "300", Int(0, INT), Live, Honoured => tls_session_cache_timeout: u64;
     /// Encrypts the link to the master.
     "tls-replication" = "no", YesNo, Live, Honoured => tls_replication: bool;
-    /// Encrypts the cluster bus and the connections of `MIGRATE`.
+    /// Encrypts the cluster bus, where nodes must show certificates, and the connections of `MIGRATE`.
     "tls-cluster" = "no", YesNo, Live, Honoured => tls_cluster: bool;
     /// TLS connections accepted in one go.
     "max-new-tls-connections-per-cycle" = "1", Int(1, 1000), Live, Inert;
 }
 "Cluster" {
     /// Runs as a cluster node.
-    "cluster-enabled" = "no", YesNo, AtStart, Limited(NO_CLUSTER) => cluster_enabled: bool;
+    "cluster-enabled" = "no", YesNo, AtStart, Honoured => cluster_enabled: bool;
     /// Where a node keeps its view of the cluster.
-    "cluster-config-file" = "nodes.conf", Text, AtStart, Inert;
-    /// Whether that file must be written before going on.
-    "cluster-config-save-behavior" = "sync", OneOf(&["sync", "best-effort"]), Live, Inert;
-    /// The bus port.
-    "cluster-port" = "0", PORT, AtStart, Inert;
+    "cluster-config-file" = "nodes.conf", Checked(OptionalPath, some_path), AtStart, Honoured
+        => cluster_config_file: Option<PathBuf>;
+    /// Whether a node stops when it cannot write that file, or goes on and may forget a vote.
+    "cluster-config-save-behavior" = "sync", OneOf(SaveBehavior::ALL), Live, Honoured
+        => cluster_config_save_behavior: SaveBehavior;
+    /// The bus port; 0 is 10000 above the client port.
+    "cluster-port" = "0", PORT, AtStart, Honoured => cluster_port: u16;
     /// How many databases a node has.
-    "cluster-databases" = "1", Int(1, INT), AtStart, Inert;
+    "cluster-databases" = "1", Int(1, INT), AtStart, Limited("tutti's cluster mode has one database");
     /// Milliseconds of silence before a node is suspected.
-    "cluster-node-timeout" = "15000", Int(0, LONG), Live, Inert;
+    "cluster-node-timeout" = "15000", Int(0, LONG), Live, Honoured => cluster_node_timeout: i64;
     /// Stops serving when any slot has no owner.
-    "cluster-require-full-coverage" = "yes", YesNo, Live, Inert;
+    "cluster-require-full-coverage" = "yes", YesNo, Live, Honoured => cluster_require_full_coverage: bool;
     /// Serves reads while the cluster is down.
     "cluster-allow-reads-when-down" = "no", YesNo, Live, Honoured
         => cluster_allow_reads_when_down: bool;
@@ -487,45 +488,53 @@ directives! {
     "cluster-allow-pubsubshard-when-down" = "yes", YesNo, Live, Honoured
         => cluster_allow_pubsubshard_when_down: bool;
     /// Lets replicas move to masters that have none.
-    "cluster-allow-replica-migration" = "yes", YesNo, Live, Inert;
+    "cluster-allow-replica-migration" = "yes", YesNo, Live, Honoured
+        => cluster_allow_replica_migration: bool;
     /// Replicas that a master keeps through such moves.
-    "cluster-migration-barrier" = "1", Int(0, INT), Live, Inert;
+    "cluster-migration-barrier" = "1", Int(0, INT), Live, Honoured => cluster_migration_barrier: usize;
     /// Keeps this replica out of elections.
-    "cluster-replica-no-failover" | "cluster-slave-no-failover" = "no", YesNo, Live, Inert;
+    "cluster-replica-no-failover" | "cluster-slave-no-failover" = "no", YesNo, Live, Honoured
+        => cluster_replica_no_failover: bool;
     /// How stale a replica may be and still be elected.
-    "cluster-replica-validity-factor" | "cluster-slave-validity-factor" = "10", Int(0, INT), Live, Inert;
+    "cluster-replica-validity-factor" | "cluster-slave-validity-factor" = "10", Int(0, INT), Live, Honoured
+        => cluster_replica_validity_factor: i64;
     /// Milliseconds allowed for a manual failover.
-    "cluster-manual-failover-timeout" = "5000", Int(1, INT), Live, Inert;
+    "cluster-manual-failover-timeout" = "5000", Int(1, INT), Live, Honoured
+        => cluster_manual_failover_timeout: i64;
     /// The address that other nodes are told.
-    "cluster-announce-ip" = "", Text, Live, Inert;
+    "cluster-announce-ip" = "", Checked(Text, node_host), Live, Honoured => cluster_announce_ip: Vec<u8>;
     /// The port that they are told.
-    "cluster-announce-port" = "0", PORT, Live, Inert;
+    "cluster-announce-port" = "0", PORT, Live, Honoured => cluster_announce_port: u16;
     /// The TLS port that they are told.
-    "cluster-announce-tls-port" = "0", PORT, Live, Inert;
+    "cluster-announce-tls-port" = "0", PORT, Live, Honoured => cluster_announce_tls_port: u16;
     /// The bus port that they are told.
-    "cluster-announce-bus-port" = "0", PORT, Live, Inert;
+    "cluster-announce-bus-port" = "0", PORT, Live, Honoured => cluster_announce_bus_port: u16;
     /// The host name that they are told.
-    "cluster-announce-hostname" = "", Checked(Text, host_name), Live, Inert;
+    "cluster-announce-hostname" = "", Checked(Text, host_name), Live, Honoured
+        => cluster_announce_hostname: Vec<u8>;
     /// This node's name in logs.
-    "cluster-announce-human-nodename" = "", Text, Live, Inert;
+    "cluster-announce-human-nodename" = "", Checked(Text, node_name), Live, Honoured
+        => cluster_announce_human_nodename: Vec<u8>;
     /// The IPv4 address that clients are told.
-    "cluster-announce-client-ipv4" = "", Text, Live, Inert;
+    "cluster-announce-client-ipv4" = "", Checked(Text, ipv4), Live, Honoured
+        => cluster_announce_client_ipv4: Vec<u8>;
     /// The IPv6 address that clients are told.
-    "cluster-announce-client-ipv6" = "", Text, Live, Inert;
+    "cluster-announce-client-ipv6" = "", Text, Live, Limited("tutti tells all clients one address");
     /// The port that clients are told.
-    "cluster-announce-client-port" = "0", PORT, Live, Inert;
+    "cluster-announce-client-port" = "0", PORT, Live, Honoured => cluster_announce_client_port: u16;
     /// The TLS port that clients are told.
-    "cluster-announce-client-tls-port" = "0", PORT, Live, Inert;
+    "cluster-announce-client-tls-port" = "0", PORT, Live, Honoured => cluster_announce_client_tls_port: u16;
     /// How redirections name a node.
-    "cluster-preferred-endpoint-type" = "ip", OneOf(&["ip", "hostname", "unknown-endpoint"]), Live, Inert;
+    "cluster-preferred-endpoint-type" = "ip", OneOf(PreferredEndpoint::ALL), Live, Honoured
+        => cluster_preferred_endpoint_type: PreferredEndpoint;
     /// Seconds that a forgotten node stays out.
-    "cluster-blacklist-ttl" = "60", Int(0, LONG), Live, Inert;
+    "cluster-blacklist-ttl" = "60", Int(0, LONG), Live, Honoured => cluster_blacklist_ttl: i64;
     /// Unsent bytes that close a bus link.
-    "cluster-link-sendbuf-limit" = "0", Bytes(0, ULONG), Live, Inert;
+    "cluster-link-sendbuf-limit" = "0", Bytes(0, ULONG), Live, Honoured => cluster_link_sendbuf_limit: usize;
     /// Percent of commands checked for spanning slots.
-    "cluster-compatibility-sample-ratio" = "0", Int(0, 100), Live, Inert;
+    "cluster-compatibility-sample-ratio" = "0", Int(0, 100), Live, Limited("tutti samples no commands");
     /// What is counted for each slot.
-    "cluster-slot-stats-enabled" = "no", SLOT_STATS, Live, Inert;
+    "cluster-slot-stats-enabled" = "no", SLOT_STATS, Live, Limited("tutti keeps no figures by slot");
     /// The lag at which a moving slot is handed over.
     "cluster-slot-migration-handoff-max-lag-bytes" = "1048576", Bytes(0, LONG), Live, Inert;
     /// Milliseconds that writes may pause for that.
@@ -551,7 +560,7 @@ directives! {
     /// Keeps old log files, for tests.
     "aof-disable-auto-gc" = "no", YesNo, Hidden, Inert;
     /// Paces the cluster bus, for tests.
-    "cluster-ping-interval" = "0", Int(0, LONG), Hidden, Inert;
+    "cluster-ping-interval" = "0", Int(0, LONG), Hidden, Honoured => cluster_ping_interval: i64;
     /// Slows loading, for tests.
     "key-load-delay" = "0", Int(-INT - 1, INT), Hidden, Inert;
     /// Slows saving, for tests.

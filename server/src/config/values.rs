@@ -46,6 +46,12 @@ keywords! {
     /// What a replica does when a command of its master's fails.
     OnFailedEffect { Ignore = "ignore", Panic = "panic", PanicOnReplicas = "panic-on-replicas" }
 
+    /// How clients are told where a node is.
+    PreferredEndpoint { Ip = "ip", Hostname = "hostname", Unknown = "unknown-endpoint" }
+
+    /// Whether a node stops when it cannot write its file.
+    SaveBehavior { Sync = "sync", BestEffort = "best-effort" }
+
     /// When the log is synced.
     AppendFsync { Everysec = "everysec", Always = "always", No = "no" }
     /// Which keys are evicted first.

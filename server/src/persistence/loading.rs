@@ -125,6 +125,8 @@ fn load_at_start(server: &'static Server, on_ready: impl FnOnce() + Send + 'stat
         let mut schedule = persistence.schedule();
         (schedule.loaded_keys, schedule.lapsed_keys) = (keys, recovered.lapsed_keys);
         persistence.is_loading.store(false, Release);
+        drop(schedule);
+        crate::cluster::begin(server, db);
         on_ready();
     });
     Ok(())

@@ -39,6 +39,7 @@ use tutti_persistence::{DataFolder, Lock, Names, Outline};
 use crate::admission::LOADING;
 use crate::commands::scripting::Catalog;
 use crate::config::{AppendFsync, Config, SetError};
+use crate::lock;
 use crate::rules::Rules;
 use crate::server::{Server, now};
 
@@ -163,8 +164,4 @@ fn claim(held: &mut Option<Lock>, path: &Path) -> tutti_persistence::Result {
         *held = Some(Lock::take(path)?);
     }
     Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the process")
 }

@@ -18,6 +18,7 @@ pub use affinity::pin_current_thread;
 pub use clocks::{CpuTime, clock, thread_time};
 pub use systemd::{announce_ready, announce_stopping, is_supervising};
 
+use crate::cluster::{self, Cluster};
 use crate::config::{Config, SetError};
 use crate::listen::{Certificates, Held, ListenError, Listeners};
 use crate::persistence::Claims;
@@ -34,18 +35,28 @@ pub enum StartError {
     Descriptors,
     #[error(transparent)]
     Listen(#[from] ListenError),
+    #[error(transparent)]
+    Cluster(#[from] cluster::FileError),
     #[error("cannot go into the background: {0}")]
     Daemonize(io::Error),
 }
 
+/// What the process holds before it has a server.
+pub struct Prepared {
+    pub listeners: Listeners,
+    pub claims: Claims,
+    pub cluster: Option<Cluster>,
+}
+
 /// Does everything that comes before the first thread starts, and leaves the values in effect in `config`.
-pub fn prepare(config: &mut Config) -> Result<(Listeners, Claims), StartError> {
+pub fn prepare(config: &mut Config) -> Result<Prepared, StartError> {
     config.dir =
         enter_dir(config).map_err(|cause| StartError::Dir { dir: config.dir.clone(), cause })?;
     logging::init(config).map_err(StartError::Log)?;
 
     fit_maxclients(config)?;
     let claims = Claims::take(config)?;
+    let cluster = Cluster::open(config)?;
     let listeners = Listeners::open(config)?;
     if config.daemonize && !systemd::is_supervising(config) {
         daemon::daemonize().map_err(StartError::Daemonize)?;
@@ -53,7 +64,7 @@ pub fn prepare(config: &mut Config) -> Result<(Listeners, Claims), StartError> {
     if let Some(path) = &config.pidfile {
         pid_file::write(path);
     }
-    Ok((listeners, claims))
+    Ok(Prepared { listeners, claims, cluster })
 }
 
 /// Brings the process in line with a `CONFIG SET` of `names`. After an error, `old` still holds.

@@ -120,7 +120,7 @@ impl Link {
         }
     }
 
-    pub(super) fn standing(&self) -> Standing {
+    pub fn standing(&self) -> Standing {
         let (received, heard_at) = (self.received.load(Relaxed), self.heard_at.load(Relaxed));
         Standing { received, heard_at, ..*lock(&self.standing) }
     }

@@ -17,7 +17,7 @@ mod wishes;
 use std::fmt::Display;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use draining::Drains;
 pub use draining::{
@@ -32,6 +32,7 @@ use tutti_core::replication::{HistoryId, Phase, Replica, Source, Stretch};
 pub use wishes::Wishes;
 
 use crate::config::{Config, OnFailedEffect};
+use crate::lock;
 use crate::rules::Rules;
 use crate::server::{Server, now};
 use crate::watchers::Watchers;
@@ -241,8 +242,4 @@ pub fn tick(server: &'static Server, rules: &Rules, now: Millis) {
 
 fn new_id() -> HistoryId {
     HistoryId::random(&mut fastrand::Rng::with_seed(crate::process::random_seed()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the process")
 }

@@ -67,6 +67,13 @@ pub fn load(config: &Config) -> Result<Option<Arc<ServerConfig>>, TlsError> {
     Ok(Some(Arc::new(settings)))
 }
 
+/// A certificate is all that tells a node from a stranger, so the bus always asks for one.
+pub fn load_for_bus(config: &Config) -> Result<Option<Arc<ServerConfig>>, TlsError> {
+    let mut strict = config.clone();
+    (strict.tls_auth_clients, strict.tls_session_caching) = (ClientCertificates::Yes, false);
+    load_client(config).and_then(|_| load(&strict))
+}
+
 /// The first common name of a certificate's subject, if it is in an encoding that extends ASCII.
 pub fn common_name(certificate: &[u8]) -> Option<Vec<u8>> {
     const COMMON_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.4.3");

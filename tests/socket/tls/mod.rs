@@ -2,7 +2,7 @@
 //!
 //! The client takes an end of the stream without `close_notify` as an error, so each `None` proves one.
 
-mod certificates;
+pub mod certificates;
 
 use std::fs;
 use std::io::{self, Read, Write};

@@ -48,9 +48,7 @@ impl Member {
                 && waiting_since.is_some_and(|since| now - since > timeout / 2)
         };
         match self.links.to(peer) {
-            Some(link) if self.links.get(link).is_some_and(|link| is_stalled(link)) => {
-                self.links.close(link)
-            }
+            Some(link) if self.links.get(link).is_some_and(is_stalled) => self.links.close(link),
             Some(_) if is_due => self.beat(now, peer, Beat::Ping),
             Some(_) => {}
             None if node.address.is_known() => {

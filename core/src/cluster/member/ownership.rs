@@ -95,10 +95,6 @@ impl Member {
         if myself.master() == Some(master) {
             return;
         }
-        if myself.group != self.topology[master].group {
-            // What it has is another group's data, with which it must not win an election.
-            self.progress = Default::default();
-        }
         self.topology.set_role(myself.id, Role::Replica(Some(master)));
         self.topology.amend_moves(|moves| *moves = Moves::default());
         (self.succession, self.handover, self.lost) =

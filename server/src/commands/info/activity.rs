@@ -29,7 +29,9 @@ pub fn clients(view: &View, db: &Keyspace, report: &mut Report) {
     }
     let replicas = view.server.replication.with_source(|source| source.replicas().len());
     report.field("connected_clients", clients.len().saturating_sub(replicas));
-    report.field("cluster_connections", 0);
+    let bus_links =
+        view.server.cluster.as_ref().map(|it| it.state(view.server).member.links().iter().len());
+    report.field("cluster_connections", bus_links.unwrap_or(0));
     report.field("maxclients", view.rules.config.maxclients);
     let largest = |gauge: fn(&Traffic) -> &AtomicU64| {
         clients.iter().map(|client| gauge(&client.traffic).load(Relaxed)).max().unwrap_or(0)

@@ -13,7 +13,7 @@ pub fn server(view: &View, report: &mut Report) {
     let uptime_seconds = (view.now - server.started_at).max(0) / 1000;
     report.field("redis_version", REDIS_VERSION);
     report.field("tutti_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", crate::cluster::mode(config));
     let system = rustix::system::uname();
     let os = [system.sysname(), system.release(), system.machine()];
     report.field("os", os.map(|word| word.to_string_lossy()).join(" "));
@@ -45,6 +45,6 @@ fn listeners(config: &Config) -> impl Iterator<Item = String> {
     [tcp("tcp", config.port), unix, tcp("tls", config.tls_port)].into_iter().flatten()
 }
 
-pub fn cluster(_: &View, report: &mut Report) {
-    report.field("cluster_enabled", 0);
+pub fn cluster(view: &View, report: &mut Report) {
+    report.field("cluster_enabled", u8::from(view.rules.config.cluster_enabled));
 }
