@@ -44,6 +44,7 @@ fn a_message_reaches_every_node_once_and_a_shard_message_its_replicas() {
 #[test]
 fn a_malformed_message_closes_its_link_and_nothing_else() {
     let nodes = form(TUTTI, "", 2, &[]);
+    wait_until("both links are known", || nodes[0].call("CLUSTER LINKS").items().len() == 2);
     let links = nodes[0].call("CLUSTER LINKS");
     let start =
         |length: u32| [&b"RCmb"[..], &length.to_be_bytes(), &[0, 1, 0, 0, 0, 0, 0, 0]].concat();
@@ -53,7 +54,7 @@ fn a_malformed_message_closes_its_link_and_nothing_else() {
         socket.write_all(&bytes).unwrap();
         assert_eq!(socket.read(&mut [0]).unwrap(), 0);
     }
-    assert_eq!((nodes[0].call("CLUSTER LINKS"), links.items().len()), (links.clone(), 2));
+    assert_eq!(nodes[0].call("CLUSTER LINKS"), links);
     assert_eq!(nodes[0].client().info("clients", "cluster_connections"), "2");
 }
 

@@ -93,7 +93,10 @@ fn examine(program: Program) -> Vec<String> {
     let cases =
         names.iter().zip(&ids).fold(CASES.to_owned(), |cases, (name, id)| cases.replace(name, id));
     for (request, expected) in cases.lines().map(|case| case.split_once(" => ").unwrap()) {
-        let reply = nodes[0].call(request).to_string();
+        let reply = match nodes[0].call(request) {
+            Value::Error(text) => format!("-{}", String::from_utf8_lossy(&text)),
+            other => other.to_string(),
+        };
         assert!(reply.starts_with(expected), "{program:?}: {request} => {reply}");
     }
     descriptions

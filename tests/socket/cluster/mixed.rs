@@ -59,11 +59,17 @@ fn redis_cli_builds_grows_and_shrinks_a_cluster() {
     cli(format!("add-node {} {entry}", nodes[6].port.address()));
     settle(&nodes);
     reshard(Program::Redis, &nodes, 0, 6);
+    // The tool goes on to address it as a master.
+    nodes[6].ok("CONFIG SET cluster-allow-replica-migration no");
     counting_through(&nodes[0], || {
         _ = cli(format!("rebalance {entry} --cluster-weight {}=0", nodes[6].id()))
     });
     settle(&nodes);
-    assert!(!nodes[6].is_master(), "a master that gave away its last slot becomes a replica");
+    nodes[6].ok("CONFIG SET cluster-allow-replica-migration yes");
+    reshard(Program::Redis, &nodes, 0, 6);
+    reshard(Program::Redis, &nodes, 6, 0);
+    // Having given away its last slot, it follows the node that took it.
+    nodes[6].await_sync_with(&nodes[0]);
     cli(format!("del-node {entry} {}", nodes[6].id()));
     assert!(nodes[6].reports("cluster_known_nodes:1"));
     settle(&nodes[..6]);

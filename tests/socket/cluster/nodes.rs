@@ -17,8 +17,7 @@ impl Node {
     pub fn new(options: &str) -> Self {
         let (port, bus) = (Port::reserve(), Port::reserve());
         let options = format!(
-            "--cluster-enabled yes --port {} --cluster-port {} --cluster-ping-interval 200 \
-             --repl-diskless-sync-delay 0 {options}",
+            "--cluster-enabled yes --port {} --cluster-port {} --repl-diskless-sync-delay 0 {options}",
             port.number(),
             bus.number()
         );
@@ -32,7 +31,12 @@ impl Node {
     }
 
     pub fn spawn(&self, program: Program) -> Server {
-        let args: Vec<_> = self.options.split_whitespace().collect();
+        let pace: &[_] = match program {
+            #[cfg(feature = "reference")]
+            Program::Redis7 => &[],
+            _ => &["--cluster-ping-interval", "200"],
+        };
+        let args: Vec<_> = self.options.split_whitespace().chain(pace.iter().copied()).collect();
         Server::spawn_in(&self.folder, program, &args, |_| {})
     }
 
