@@ -68,7 +68,8 @@ impl Member {
             }
             Failover::Force => Stage::Ready,
             Failover::Takeover => {
-                self.topology.outbid_all();
+                let epoch = self.topology.next_epoch();
+                self.topology.set_epoch(self.topology.my_id(), epoch);
                 self.replace(master);
                 return Ok(());
             }

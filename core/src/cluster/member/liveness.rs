@@ -39,13 +39,12 @@ impl Member {
         let (silence, health) = (contact.silence(now), node.health);
         let is_due = contact.ping_sent.is_none()
             && now - contact.pong_received > self.settings.ping_interval;
-        // The fault may be the link's, so a new one gets its chance before the node is suspected. One
-        // that has stalled is replaced even while the peer is heard on the other.
+        // The fault may be the link's, so a new one gets its chance before the node is suspected. While
+        // the peer is heard on the other link, the ping may only be behind much that was published.
         let is_stalled = |link: Link| {
-            let waiting_since =
-                contact.ping_sent.map(|sent| sent.max(link.heard_at.unwrap_or(sent)));
-            now - link.created_at > timeout
-                && waiting_since.is_some_and(|since| now - since > timeout / 2)
+            let last_heard = link.heard_at.unwrap_or(link.created_at);
+            let waited = contact.ping_sent.map_or(0, |sent| now - sent.max(last_heard));
+            (now - link.created_at > timeout && silence > timeout / 2) || waited > 2 * timeout
         };
         match self.links.to(peer) {
             Some(link) if self.links.get(link).is_some_and(is_stalled) => self.links.close(link),
