@@ -154,7 +154,7 @@ fn errors_name_the_line_and_keep_secrets() {
 #[test]
 fn a_missing_feature_is_accepted_only_when_it_ends_up_off() {
     from_text("mptcp NO\nreplicaof no one").unwrap();
-    let promises = ["cluster-databases 2", "mptcp yes", "tls-key-file-pass secret"];
+    let promises = ["cluster-slot-stats-enabled yes", "mptcp yes", "tls-key-file-pass secret"];
     for line in promises {
         let error = from_text(line).unwrap_err();
         assert!(error.starts_with("@/a.conf:1: ") && error.contains(": tutti "), "{error}");
