@@ -9,14 +9,14 @@ const KEYS: usize = 16;
 const ROUNDS: usize = 150;
 
 /// A client that keeps what it reads until it is told otherwise.
-struct Cache {
+pub struct Cache {
     client: Client,
     values: HashMap<String, Value>,
     invalidations: usize,
 }
 
 impl Cache {
-    fn new(server: &Server, options: &[&str]) -> Self {
+    pub fn new(server: &Server, options: &[&str]) -> Self {
         let mut client = server.client();
         client.call(&["HELLO", "3"]);
         client.ok(&[&["CLIENT", "TRACKING", "ON"], options].concat());
@@ -37,7 +37,7 @@ impl Cache {
     }
 
     /// Reads two keys on any shards, in one of the ways that are routed differently.
-    fn fetch(&mut self, keys: [&str; 2], way: usize) {
+    pub fn fetch(&mut self, keys: [&str; 2], way: usize) {
         let [one, other] = keys;
         let script = "return {redis.call('GET', ARGV[1]), redis.call('GET', ARGV[2])}";
         let commands: &[&[&str]] = match way % 4 {
@@ -55,7 +55,7 @@ impl Cache {
     }
 
     /// Whatever is still cached when a later read is answered must equal that read.
-    fn check(&mut self, keys: &[String]) {
+    pub fn check(&mut self, keys: &[String]) {
         self.client.send_bytes(&encode(&[&["MGET".to_owned()], keys].concat()));
         for (key, value) in keys.iter().zip(self.reply().items()) {
             assert!(self.values.get(key).is_none_or(|cached| cached == value), "{key} is stale");

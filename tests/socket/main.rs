@@ -36,6 +36,7 @@ mod scanning;
 mod scripting;
 mod seccomp;
 mod slow_commands;
+mod soak;
 #[cfg(feature = "reference")]
 mod stock_tools;
 mod tls;

@@ -10,11 +10,11 @@ fn start(shards: usize, args: &[&str]) -> Server {
     Server::spawn(Program::Tutti { shards }, args, |_| {}).ready()
 }
 
-fn in_proc(server: &Server, name: &str) -> String {
+pub fn in_proc(server: &Server, name: &str) -> String {
     format!("/proc/{}/{name}", server.pid().as_raw_pid())
 }
 
-fn resident_bytes(server: &Server) -> usize {
+pub fn resident_bytes(server: &Server) -> usize {
     let status = fs::read_to_string(in_proc(server, "status")).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
