@@ -120,15 +120,21 @@ fn pfadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
+fn count_union(db: &mut Keyspace, args: &Args) -> Result<i64> {
+    let mut union = dense::ZEROS;
+    merge_keys(db, args, &mut union)?;
+    Sketch::Dense(&union).count()
+}
+
 fn pfcount(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let count = if args.len() > 2 {
-        let mut union = dense::ZEROS;
-        merge_keys(db, args, &mut union)?;
-        Sketch::Dense(&union).count()?
+        count_union(db, args)?
     } else {
         let value = db.get_as(args.bytes(1), Kind::String)?;
         match value.map_or(Ok(Some(0)), |value| cached_count(value.bytes()))? {
             Some(count) => count,
+            // The cache is part of the value, which only a replica's master may change.
+            None if db.restraints().keeps_lapsed => count_union(db, args)?,
             None => {
                 let count = edit(db, args.bytes(1), Event::Unannounced)?.0.refresh_count()?;
                 if let Some(mut effects) = db.effects() {

@@ -78,7 +78,7 @@ fn read<'a>(db: &'a mut Keyspace, args: &Args) -> Result<Hash<'a>> {
     db.get_as(args.bytes(1), Kind::Hash).map(Hash::of)
 }
 
-/// Shows `answer` the value of each field, after removing those that have lapsed.
+/// Shows `answer` the value of each field, after removing those that have lapsed, or hiding them if they must stay.
 #[inline(always)]
 fn read_fields<'n>(
     db: &mut Keyspace,
@@ -86,9 +86,14 @@ fn read_fields<'n>(
     names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
     mut answer: impl FnMut(Option<&[u8]>),
 ) -> Result {
-    let horizon = db.horizon();
+    let (horizon, keeps_lapsed) = (db.horizon(), db.restraints().keeps_lapsed);
     let mut hash = read(db, args)?;
     if hash.has_lapsed_fields(horizon) {
+        if keeps_lapsed {
+            names
+                .for_each(|name| answer(hash.get(name).filter(|_| !hash.is_lapsed(name, horizon))));
+            return Ok(());
+        }
         HashMut::open(db, args.bytes(1), Event::HExpired)?.reap(names.clone());
         hash = Hash::of(db.peek(args.bytes(1)));
     }
@@ -181,20 +186,54 @@ impl<'a> Population for Hash<'a> {
     }
 }
 
+/// The fields that have not lapsed, of a hash whose others must stay.
+struct Live<'a>(Vec<Pair<'a>>);
+
+impl<'a> Population for Live<'a> {
+    type Item = Pair<'a>;
+
+    fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    fn items(&self) -> impl Iterator<Item = Pair<'a>> {
+        self.0.iter().copied()
+    }
+
+    fn draw(&self, rng: &mut fastrand::Rng) -> Option<(usize, Pair<'a>)> {
+        rng.choice(self.0.iter().copied().enumerate())
+    }
+}
+
 fn hrandfield(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let sample = Sample::parse(args, Some("withvalues"))?;
     let (mut rng, max_bytes, horizon) = (db.rng(), db.settings().proto_max_bulk_len, db.horizon());
+    let keeps_lapsed = db.restraints().keeps_lapsed;
     let mut hash = read(db, args)?;
     if hash.has_lapsed_fields(horizon) {
+        if keeps_lapsed {
+            let live = Live(hash.iter_live(horizon).collect());
+            return reply_sample(&live, sample, &mut rng, max_bytes, reply);
+        }
         HashMut::open(db, args.bytes(1), Event::HExpired)?.reap_all();
         hash = Hash::of(db.peek(args.bytes(1)));
     }
+    reply_sample(&hash, sample, &mut rng, max_bytes, reply)
+}
+
+fn reply_sample<'a>(
+    fields: &impl Population<Item = Pair<'a>>,
+    sample: Option<Sample>,
+    rng: &mut fastrand::Rng,
+    max_bytes: usize,
+    reply: &mut Reply,
+) -> Result {
     let Some(sample) = sample else {
-        reply.bulk_or_null(sampling::one(&hash, &mut rng).map(|(name, _)| name));
+        reply.bulk_or_null(sampling::one(fields, rng).map(|(name, _)| name));
         return Ok(());
     };
     let write = if sample.with_values { write_pair } else { write_name };
-    sample.reply(&hash, &mut rng, max_bytes, reply, write)
+    sample.reply(fields, rng, max_bytes, reply, write)
 }
 
 fn hscan(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
