@@ -125,8 +125,12 @@ impl Router<'_> {
     pub fn take_uncommon(
         &mut self,
         request: Request,
-        resolved: Result<(&'static Spec, Action)>,
+        mut resolved: Result<(&'static Spec, Action)>,
     ) -> Flow {
+        if resolved.is_err() && self.session.kind == Kind::Master {
+            let declared = self.server.registry.resolve_declared(&self.requests.args(request));
+            resolved = declared.map_or(resolved, Ok);
+        }
         if self.batch.admission.hold != Hold::Nothing
             && self.session.kind != Kind::Replica
             && let Ok((spec, action)) = resolved

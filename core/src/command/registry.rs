@@ -256,7 +256,18 @@ impl<R: Copy> Registry<R> {
     /// The command or subcommand that a request names, if its arity fits.
     #[inline(always)]
     pub fn resolve(&self, args: &Args) -> Result<(&Spec<R>, R)> {
-        let Some(mut spec) = self.get(args.bytes(0)) else { return Err(unknown_command(args)) };
+        let Some(spec) = self.get(args.bytes(0)) else { return Err(unknown_command(args)) };
+        Self::resolve_within(spec, args)
+    }
+
+    /// The same by its declared name, as effects have it, whatever requests must call it.
+    pub fn resolve_declared(&self, args: &Args) -> Option<(&Spec<R>, R)> {
+        let spec = self.specs.iter().chain(&self.hidden).find(|it| args.is(0, it.meta.name))?;
+        Self::resolve_within(spec, args).ok()
+    }
+
+    #[inline(always)]
+    fn resolve_within<'a>(mut spec: &'a Spec<R>, args: &Args) -> Result<(&'a Spec<R>, R)> {
         if !spec.subcommands.is_empty() && args.len() > 1 {
             spec = spec
                 .subcommand(args.bytes(1))

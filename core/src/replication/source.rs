@@ -178,7 +178,8 @@ impl<L> Source<L> {
 
     /// Has replicas acknowledge `offset` as soon as they have it. Returns whether that took a request.
     pub fn ask_for_acknowledgement(&mut self, offset: u64, now: Millis) -> bool {
-        let must_ask = self.may_interject(now) && self.asked_at < Some(offset);
+        // A client may have written far ahead, in a history that a full sync has replaced since.
+        let must_ask = self.may_interject(now) && self.asked_at < Some(offset.min(self.offset()));
         if must_ask {
             self.backlog.push_small(GETACK);
             self.asked_at = Some(self.offset());

@@ -1,7 +1,7 @@
 //! Decoding one shard's keys and inserting them.
 
 use tutti_core::keyspace::{Loading, Shard, UsageClock};
-use tutti_core::rdb::{Decoder, Input, Text};
+use tutti_core::rdb::{Decoder, Input};
 
 use super::scanner::{Block, Record, Share};
 use super::{Fault, LoadError, LoadOptions, Loaded};
@@ -57,11 +57,7 @@ impl<'a> Filler<'a> {
             self.prefetch(block, ahead.next().unwrap_or_default());
             for record in group {
                 let bytes = &block.bytes[record.span.clone()];
-                self.insert(bytes, record).map_err(|fault| {
-                    let key = Input(bytes).text().and_then(Text::to_vec);
-                    // The record began with its type.
-                    block.error(record.span.start - 1, key.ok().as_deref(), fault)
-                })?;
+                self.insert(bytes, record).map_err(|fault| block.blame(record, fault))?;
             }
         }
         share.records.clear();

@@ -10,8 +10,9 @@ use std::{fmt, mem, thread};
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Lent;
-use tutti_core::rdb::DecodeError;
+use tutti_core::rdb::{DecodeError, Decoder, Input};
 use tutti_core::settings::Settings;
+use tutti_core::store::KeyHasher;
 
 use super::filler::Filler;
 use super::scanner::{Block, Scanner, Share};
@@ -123,14 +124,20 @@ pub fn load(
     Ok(loaded.join(filler.finish()))
 }
 
-/// Reads a whole file and keeps no key, to know that it is intact and of kinds that can be held.
+/// Reads a whole file and keeps no key, to know that it is intact and that each of its values can be held.
 pub fn check(
     source: impl Read,
     databases: usize,
+    hasher: KeyHasher,
     options: LoadOptions,
 ) -> Result<Loaded, LoadError> {
-    Scanner::new((0, source), options, 1, databases).run(|_, shares| {
-        shares.fill_with(Share::default);
+    let mut decoder = Decoder::new(options.settings, hasher);
+    Scanner::new((0, source), options, 1, databases).run(|block, shares| {
+        for record in mem::take(&mut shares[0]).records {
+            let mut input = Input(&block.bytes[record.span.clone()]);
+            let decoded = input.text().and_then(|_| decoder.value(record.layout, input.0));
+            decoded.map_err(|fault| block.blame(&record, fault))?;
+        }
         Ok(true)
     })
 }

@@ -31,6 +31,13 @@ impl Block {
         let (index, offset) = (self.source, self.offset + at as u64);
         LoadError { index, offset, key: key.map(<[u8]>::to_vec), fault: fault.into() }
     }
+
+    pub fn blame(&self, record: &Record, fault: impl Into<Fault>) -> LoadError {
+        // The record began with its type.
+        let start = record.span.start - 1;
+        let key = Input(&self.bytes[record.span.clone()]).text().and_then(|key| key.to_vec());
+        self.error(start, key.ok().as_deref(), fault)
+    }
 }
 
 /// A key and its value within a block.

@@ -245,7 +245,9 @@ impl Batch {
             output.laps = laps;
             totals.take(&mut output.scripts.tally, |_, _, _, _| {});
             for request in output.failed.drain(..) {
-                let spec = server.registry.named(&requests.args(request));
+                let (registry, args) = (&server.registry, requests.args(request));
+                let spec =
+                    registry.named(&args).or_else(|| Some(registry.resolve_declared(&args)?.0));
                 let spec = spec.expect("it was resolved before");
                 totals.of(spec.id).failed += 1;
                 if self.admission.restraints.author == Author::Master {

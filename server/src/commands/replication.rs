@@ -10,7 +10,7 @@ use super::prelude::*;
 use crate::client::{Kind, ReplyMode};
 use crate::config::{Address, is_host};
 use crate::replication::full_sync::{self, Request};
-use crate::replication::waits::{Goal, Wait};
+use crate::replication::waits::{Goal, NO_LOG, Wait};
 use crate::replication::{self, Failover, LinkState, Role, Wishes};
 
 const SYNCS: &[Flag] = &[Admin, NoScript, NoAsyncLoading, NoMulti];
@@ -158,10 +158,11 @@ fn failover(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -
         return refuse("ERR FAILOVER not allowed in cluster mode.");
     }
     if args.len() == 2 && args.is(1, "abort") {
-        return match replication::abort_failover(server, "a client asked for it") {
-            true => Ok(reply.ok()),
-            false => refuse("ERR No failover in progress."),
-        };
+        if !replication::abort_failover(server, "a client asked for it") {
+            return refuse("ERR No failover in progress.");
+        }
+        reply.ok();
+        return Ok(());
     }
     let (mut failover, mut index) =
         (Failover { target: None, deadline: None, is_forced: false }, 1);
@@ -337,7 +338,8 @@ fn wait(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
 
 fn waitaof(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
     let locally = args.int_in(1, 0..=1)? == 1;
-    let replicas = args.int(2)?.try_into().or(Err(CommandError::NotPositive))?;
+    let replicas =
+        args.int(2).ok().and_then(|it| it.try_into().ok()).ok_or(CommandError::NotPositive)?;
     deadline_after(call.now, args, 3)?;
     if call.rules.role == Role::Replica {
         return refuse(
@@ -346,9 +348,7 @@ fn waitaof(call: &mut Call, args: &Args, reply: &mut Reply) -> Result {
         );
     }
     if locally && !call.rules.config.appendonly {
-        return refuse(
-            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-        );
+        return Err(NO_LOG);
     }
     await_goal(call, Goal::Synced { locally, replicas }, args, reply)
 }

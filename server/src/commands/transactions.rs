@@ -199,6 +199,8 @@ fn needs(router: &Router) -> Needs {
         Action::Data(_) => Needs::Joint,
         // An `EVAL` that a watch cancels still leaves its script in the cache, which is harmless.
         Action::Planned(_) => Needs::Joint,
+        // `WAIT` must know where the connection's earlier writes end, so they must have retired.
+        Action::Session(_) if spec.has(Blocking) => Needs::Exclusive,
         Action::Session(_) if watches.is_empty() || spec.is(ChangesNothing) => Needs::Lanes,
         Action::Session(_) | Action::Routed(_) | Action::Exclusive(_) => Needs::Exclusive,
     };

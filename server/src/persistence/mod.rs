@@ -24,7 +24,7 @@ pub use foreground::{
 pub use loading::{
     Claims, Reload, Shards, await_first_load, empty_shards, load_apart, reload, start_keeper,
 };
-pub use replacing::{begin_replacing, end_replacing, replace};
+pub use replacing::{begin_replacing, end_replacing, load_libraries, replace};
 pub use schedule::JobKind;
 use schedule::{Outcome, Schedule};
 pub use slices::{Cut, Job};

@@ -12,6 +12,7 @@ use tutti_persistence::replay::LibraryCommand;
 
 use super::foreground::{seize_folder, stop_log};
 use super::{Attempt, Shards};
+use crate::commands::scripting::Catalog;
 use crate::server::Server;
 
 /// Drops the data. Clients are told `LOADING`, and nothing is saved, until [`replace`] or [`end_replacing`].
@@ -26,14 +27,19 @@ pub fn begin_replacing(server: &Server, db: &mut Keyspace) {
 }
 
 pub fn replace(server: &Server, db: &mut Keyspace, shards: Shards, loaded: &Loaded) -> Attempt {
+    let replayed = load_libraries(&server.scripts, loaded)
+        .map(|()| db.adopt_keys(shards.into_iter().flatten()));
+    server.persistence.schedule().loaded_keys = loaded.keys as usize;
+    end_replacing(server, db);
+    replayed
+}
+
+/// Any thread may call this, for a catalog of its own.
+pub fn load_libraries(catalog: &Catalog, loaded: &Loaded) -> Attempt {
     let origin = Path::new("the master's snapshot");
     let libraries: Vec<_> =
         loaded.libraries.iter().map(|it| LibraryCommand::load(it, origin)).collect();
-    let replayed =
-        server.scripts.replay(&libraries).map(|()| db.adopt_keys(shards.into_iter().flatten()));
-    server.persistence.schedule().loaded_keys = loaded.keys as usize;
-    end_replacing(server, db);
-    Ok(replayed?)
+    Ok(catalog.replay(&libraries)?)
 }
 
 pub fn end_replacing(server: &Server, db: &mut Keyspace) {

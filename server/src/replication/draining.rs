@@ -70,7 +70,11 @@ impl super::Replication {
     }
 
     pub fn is_shutting_down(&self) -> bool {
-        lock(&self.drains).shutdown.is_some()
+        self.shutdown_deadline().is_some()
+    }
+
+    pub fn shutdown_deadline(&self) -> Option<Millis> {
+        lock(&self.drains).shutdown.map(|(_, deadline)| deadline)
     }
 }
 

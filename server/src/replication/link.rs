@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use socket2::Socket;
 use tutti_core::Millis;
@@ -25,7 +25,8 @@ use crate::outbound::{Outbound, Parts};
 use crate::persistence::Attempt;
 use crate::server::{Message, Server, now};
 
-/// The least time between two attempts. After a transfer that failed it doubles, as each costs the master a snapshot.
+/// The least time between two attempts. It doubles after a transfer that failed, as each costs the master a snapshot,
+/// and after a stream whose first command could not be applied.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -93,9 +94,9 @@ impl Link {
             has_ended: false.into(),
         });
         let own = link.clone();
-        if let Err(error) =
-            thread::Builder::new().name("master-link".into()).spawn(move || own.keep_up(server))
-        {
+        // It tries the snapshot's libraries.
+        let builder = thread::Builder::new().stack_size(tutti_core::script::STACK_BYTES);
+        if let Err(error) = builder.name("master-link".into()).spawn(move || own.keep_up(server)) {
             tracing::warn!("Cannot follow the master: {error}");
         }
         link
@@ -159,10 +160,10 @@ impl Link {
     fn keep_up(self: Arc<Self>, server: &'static Server) {
         let (mut pause, mut last_complaint) = (RETRY_AFTER, String::new());
         while !self.has_ended.load(SeqCst) {
-            let began = std::time::Instant::now();
+            let (began, offset) = (Instant::now(), server.replication.news().offset);
             let failure =
                 self.attempt(server).map(|held| _ = held.recv()).err().map(|it| it.to_string());
-            let was_transferring = matches!(self.standing().state, LinkState::Transfer(_));
+            let Standing { state, received, .. } = self.standing();
             self.enter(LinkState::Resting);
             let (link, why) =
                 (self.clone(), failure.clone().unwrap_or("the connection has ended".into()));
@@ -175,12 +176,12 @@ impl Link {
                 tracing::warn!("{complaint}");
             }
             last_complaint = complaint;
-            pause = if was_transferring { MAX_RETRY_AFTER.min(pause * 2) } else { RETRY_AFTER };
-            thread::sleep(if was_transferring {
-                pause
-            } else {
-                pause.saturating_sub(began.elapsed())
-            });
+            let is_stuck = match state {
+                LinkState::Up => received > offset && server.replication.news().offset == offset,
+                state => matches!(state, LinkState::Transfer(_)),
+            };
+            pause = if is_stuck { MAX_RETRY_AFTER.min(pause * 2) } else { RETRY_AFTER };
+            thread::sleep(if is_stuck { pause } else { pause.saturating_sub(began.elapsed()) });
         }
     }
 

@@ -1,6 +1,6 @@
 //! Taking a master's snapshot in place of the data.
 //!
-//! Invariant: no key is dropped until the whole snapshot has arrived and was found intact, and the two never share
+//! Invariant: no key is dropped until the whole snapshot has arrived and was found loadable, and the two never share
 //! the memory. So it waits in a file without a name, unless there is no key to lose.
 
 use std::fs::File;
@@ -19,6 +19,7 @@ use tutti_persistence::rdb::{self, LoadError, LoadOptions, Loaded};
 
 use super::full_sync::KEEP_ALIVE_EVERY;
 use super::{Link, new_id, roles};
+use crate::commands::scripting::Catalog;
 use crate::config::Config;
 use crate::outbound::Outbound;
 use crate::persistence::{self, Attempt, Shards};
@@ -48,6 +49,7 @@ pub(super) fn take(
     if !has_keys {
         let loaded = load(server, &mut body, size.unwrap_or(UNKNOWN_BYTES))?;
         io::copy(&mut body, &mut io::sink())?;
+        persistence::load_libraries(&Catalog::default(), &loaded.1)?;
         return link.exclusively(server, move |db| {
             clear(server, db);
             adopt(server, db, at, Ok(loaded))
@@ -56,10 +58,10 @@ pub(super) fn take(
 
     let mut file = spool_file(&server.rules().config)?;
     let mut copying = Copying { inner: &mut body, copy: &mut file };
-    with_options(server, 0, |options| {
-        rdb::check(&mut copying, server.rules().config.databases, options)
-    })?;
+    let (databases, hasher) = (server.rules().config.databases, server.hasher.plain().clone());
+    let checked = with_options(server, 0, |it| rdb::check(&mut copying, databases, hasher, it))?;
     io::copy(&mut body, &mut io::sink())?;
+    persistence::load_libraries(&Catalog::default(), &checked)?;
     drop(body);
     let size = file.stream_position()?;
     file.rewind()?;

@@ -11,6 +11,9 @@ use crate::server::{Server, now};
 
 pub const SHUTDOWN_FAILED: CommandError =
     CommandError::Fixed("ERR Errors trying to SHUTDOWN. Check logs.");
+pub const NO_LOG: CommandError = CommandError::Fixed(
+    "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+);
 
 /// Where a client's last write ends at the latest. Its worker keeps this.
 #[derive(Default)]

@@ -30,6 +30,9 @@ pub fn server(view: &View, report: &mut Report) {
     report.field("hz", 1000 / TICK);
     report.path("executable", std::env::current_exe().ok().as_deref());
     report.path("config_file", config.file.as_deref());
+    if let Some(deadline) = server.replication.shutdown_deadline() {
+        report.field("shutdown_in_milliseconds", (deadline - view.now).max(0));
+    }
     for (number, listener) in listeners(config).enumerate() {
         report.field(format_args!("listener{number}"), listener.replace(['\r', '\n'], " "));
     }

@@ -86,8 +86,11 @@ impl Connection {
         if is_in_transfer || is_excused || self.has_input {
             peer.heard_at = now;
         }
-        let is_stuck =
-            is_in_transfer && self.outbox.unsent_bytes() > 0 && now - self.last_active > timeout;
+        if self.outbox.unsent_bytes() == 0 && is_in_transfer {
+            // A send that ends at once is not noted as activity.
+            self.last_active = now;
+        }
+        let is_stuck = is_in_transfer && now - self.last_active > timeout;
         is_stuck || now - peer.heard_at > timeout
     }
 }

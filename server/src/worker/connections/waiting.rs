@@ -9,7 +9,7 @@ use super::Connections;
 use crate::batch::Recipient;
 use crate::client::ClientId;
 use crate::replication::Role;
-use crate::replication::waits::{DEMOTED, Goal};
+use crate::replication::waits::{DEMOTED, Goal, NO_LOG};
 use crate::rules::Rules;
 use crate::worker::connection::{Connection, State};
 
@@ -32,6 +32,9 @@ impl Connections {
             if rules.role == Role::Replica && goal != Goal::Shutdown {
                 self.fail_wait(recipient, &DEMOTED);
                 self.set_state(recipient, State::Finished);
+            } else if matches!(goal, Goal::Synced { locally: true, .. }) && !rules.config.appendonly
+            {
+                self.fail_wait(recipient, &NO_LOG);
             } else if !self.look_at_wait(recipient, deadline.is_some_and(|it| it < self.now)) {
                 self.waiting.push(recipient);
             }
