@@ -30,6 +30,7 @@ mod protocol;
 mod pubsub;
 #[cfg(feature = "reference")]
 mod rdb;
+mod replication;
 mod resources;
 mod rewrite;
 mod scanning;

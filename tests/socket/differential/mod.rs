@@ -6,9 +6,9 @@
 mod compare;
 mod dataset;
 mod events;
-mod peers;
+pub mod peers;
 mod pools;
-mod replay;
+pub mod replay;
 mod template;
 mod transactions;
 
@@ -92,7 +92,7 @@ fn transactions_answer_as_in_redis() {
 }
 
 /// The families that a run draws from, and its seed, as the environment chooses them.
-struct Mix {
+pub struct Mix {
     seed: u64,
     generators: Vec<Generator>,
     background: Generator,

@@ -35,12 +35,7 @@ const VALKEY: Family = Family {
 #[test]
 fn other_servers_follow_our_effects() {
     for peer in [Program::Redis7, Program::Redis, Program::Valkey] {
-        let mut load = Load::new(&[&TIME_AND_CHANCE, &BEYOND_REDIS]);
-        load.skips = match peer {
-            Program::Redis7 => |words| needs_module(words) || needs_8(words) || times_fields(words),
-            Program::Valkey => |words| needs_module(words) || needs_8(words),
-            _ => needs_module,
-        };
+        let mut load = load_for_follower(peer);
         for round in 0..load.mix.rounds(COMMANDS_PER_CHECK, 400) {
             let tutti = Server::start(4, LOGGING);
             load.write(&tutti, round);
@@ -59,11 +54,7 @@ fn other_servers_follow_our_effects() {
 #[test]
 fn we_follow_the_effects_of_other_servers() {
     for peer in [Program::Redis7, Program::Valkey] {
-        let mut load = Load::new(&[&TIME_AND_CHANCE, &VALKEY]);
-        // Valkey 9.1 can stop answering in the middle of these pipelines.
-        load.depths = [1; 4];
-        // They keep a count above that of the entries added, which Redis 8.8 and tutti lower.
-        load.skips = |words| words.contains(&"ENTRIESREAD");
+        let mut load = load_for_leader();
         for round in 0..load.mix.rounds(COMMANDS_PER_CHECK, 400) {
             let leader = Server::spawn(peer, &[LOGGING, PROMPT_TIMEOUTS].concat(), |_| {}).ready();
             load.write(&leader, round);
@@ -76,6 +67,28 @@ fn we_follow_the_effects_of_other_servers() {
             expect_equal(&mut load, round, &mut tutti.client(), &mut theirs, peer);
         }
     }
+}
+
+/// What tutti can write and `peer` can hold.
+pub fn load_for_follower(peer: Program) -> Load {
+    let mut load = Load::new(&[&TIME_AND_CHANCE, &BEYOND_REDIS]);
+    load.skips = match peer {
+        Program::Redis7 => |words| needs_module(words) || needs_8(words) || times_fields(words),
+        Program::Valkey => |words| needs_module(words) || needs_8(words),
+        Program::Redis => needs_module,
+        Program::Tutti { .. } => |_| false,
+    };
+    load
+}
+
+/// What another server can write.
+pub fn load_for_leader() -> Load {
+    let mut load = Load::new(&[&TIME_AND_CHANCE, &VALKEY]);
+    // Valkey 9.1 can stop answering in the middle of these pipelines.
+    load.depths = [1; 4];
+    // They keep a count above that of the entries added, which Redis 8.8 and tutti lower.
+    load.skips = |words| words.contains(&"ENTRIESREAD");
+    load
 }
 
 fn needs_module(words: &[&str]) -> bool {
@@ -128,7 +141,7 @@ fn effects_in(dir: &Path) -> Vec<u8> {
 }
 
 /// Copies their keys into another tutti, whose digests can be compared with ours.
-fn expect_equal(
+pub fn expect_equal(
     load: &mut Load,
     round: usize,
     ours: &mut Client,

@@ -13,19 +13,29 @@ const GUIDE: &str = include_str!("../../../docs/persistence.md");
 
 /// Runs the first block of commands under a heading, in `folder`. Its redis-cli talks to `server`.
 fn follow(heading: &str, folder: &Path, server: Option<&Server>, backups: &Path) {
-    let (_, section) = GUIDE.split_once(&format!("# {heading}\n")).unwrap();
-    let (steps, _) = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap();
     let programs = Folder::new();
     symlink(Program::Tutti { shards: 1 }.path(), programs.join("tutti-server")).unwrap();
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
     let cli = server.map_or(String::new(), |it| {
         format!(r#"redis-cli() {{ "$CLI" -h 127.0.0.1 -p {} "$@"; }}"#, it.address().port())
     });
+    run_script(&format!("{cli}\n{}", steps_under(GUIDE, heading)), |shell| {
+        shell.current_dir(folder).env("PATH", path).env("BACKUPS", backups)
+    });
+}
+
+/// The first block of commands under a heading.
+pub fn steps_under<'a>(page: &'a str, heading: &str) -> &'a str {
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
+}
+
+/// It must succeed. `$CLI` is redis-cli.
+pub fn run_script(script: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut shell = Command::new("timeout");
-    shell.args(["60", "bash", "-euc", &format!("{cli}\n{steps}")]).current_dir(folder);
-    shell.env("PATH", path).env("CLI", redis_tool("redis-cli")).env("BACKUPS", backups);
+    shell.args(["60", "bash", "-euc", script]).env("CLI", redis_tool("redis-cli"));
     child::die_with_this_thread(&mut shell);
-    output_of(&mut shell);
+    output_of(prepare(&mut shell));
 }
 
 fn filled(args: &[&str]) -> (Server, String) {

@@ -1,14 +1,14 @@
 //! Data folders as an operator meets them: those of other servers and of earlier versions, the subcommands, and
 //! the steps in `docs/persistence.md`.
 
-mod contents;
+pub mod contents;
 mod fixture;
 #[cfg(feature = "reference")]
 mod foreign;
 #[cfg(feature = "reference")]
-mod guide;
+pub mod guide;
 #[cfg(feature = "reference")]
-mod sample;
+pub mod sample;
 mod subcommands;
 
 use std::fs;

@@ -16,7 +16,7 @@ pub use server::{Folder, Port, Program, Server};
 pub use value::Value;
 
 /// How long anything may take before it counts as a hang. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Asks `condition` again and again, and says whether it came to hold.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {

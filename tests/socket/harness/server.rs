@@ -161,19 +161,22 @@ impl Server {
     ) -> Self {
         let port = Port::reserve();
         let log = NamedTempFile::with_prefix("tutti-test-log-").unwrap();
-        let output = || log.as_file().try_clone().unwrap();
-        let mut command = Command::new(program.path());
-        command.current_dir(folder).args(args);
-        command.stdin(Stdio::null()).stdout(output()).stderr(output());
-        let address = [("--bind", "127.0.0.1".into()), ("--port", port.number())];
-        for (option, value) in address.into_iter().chain(program.default_options()) {
-            if !args.contains(&option) {
-                command.args([option, &value]);
-            }
-        }
-        child::die_with_this_thread(&mut command);
-        prepare(&mut command);
-        Self { process: command.spawn().unwrap(), log, folder: folder.clone(), port }
+        let process = launch((folder, &port, &log), program, args, prepare);
+        Self { process, log, folder: folder.clone(), port }
+    }
+
+    /// Ends the server as `kill -9` does, unless it has exited. Its port stays reserved.
+    pub fn crash(&mut self) {
+        // These fail only if the process is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    /// The same, and starts `program` in its folder and on its port, where other servers look for it.
+    pub fn relaunch(mut self, program: Program, args: &[&str]) -> Self {
+        self.crash();
+        self.process = launch((&self.folder, &self.port, &self.log), program, args, |_| {});
+        self.ready()
     }
 
     /// Waits until the server answers, and has let go of the connection that asked.
@@ -220,11 +223,30 @@ impl Server {
     }
 }
 
+fn launch(
+    (folder, port, log): (&Folder, &Port, &NamedTempFile),
+    program: Program,
+    args: &[&str],
+    prepare: impl FnOnce(&mut Command),
+) -> Child {
+    let output = || log.as_file().try_clone().unwrap();
+    let mut command = Command::new(program.path());
+    command.current_dir(folder).args(args);
+    command.stdin(Stdio::null()).stdout(output()).stderr(output());
+    let address = [("--bind", "127.0.0.1".into()), ("--port", port.number())];
+    for (option, value) in address.into_iter().chain(program.default_options()) {
+        if !args.contains(&option) {
+            command.args([option, &value]);
+        }
+    }
+    child::die_with_this_thread(&mut command);
+    prepare(&mut command);
+    command.spawn().unwrap()
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
-        // These fail only if the process is gone already.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.crash();
         if thread::panicking() {
             eprintln!("--- log of the server at {} ---\n{}", self.address(), self.log());
         }

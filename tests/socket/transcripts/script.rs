@@ -5,7 +5,7 @@ use crate::harness::encode;
 use crate::harness::words::Scanner;
 
 /// Commands whose effects outlast `FLUSHALL`.
-const LASTING: [&str; 6] = ["ACL", "CONFIG", "DEBUG", "FUNCTION", "SCRIPT", "SHUTDOWN"];
+const LASTING: &[&str] = &["ACL", "CONFIG", "DEBUG", "FUNCTION", "REPLICAOF", "SCRIPT", "SHUTDOWN"];
 
 #[derive(Default)]
 pub struct Section {
