@@ -177,6 +177,14 @@ fn fields_and_sections_have_the_names_that_redis_gives_them() {
     let only_ours: Vec<_> = ours.iter().filter(|name| !theirs.contains(name)).collect();
     assert_eq!(
         only_ours,
-        ["tutti_version", "io_driver", "shards", "# Shards", "shard0", "borrowing_scripts"]
+        [
+            "tutti_version",
+            "io_driver",
+            "shards",
+            "# Shards",
+            "shard0",
+            "serving_workers",
+            "borrowing_scripts"
+        ]
     );
 }

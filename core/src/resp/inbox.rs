@@ -97,7 +97,7 @@ impl LargeArg {
         let arrived = self.bytes.len() + taken;
         if arrived > self.bytes.capacity() {
             // Growing in large steps saves copies; the untouched part is not resident.
-            self.bytes.reserve_exact(self.announced.min(arrived * 8) - self.bytes.len());
+            self.bytes.reserve_exact(self.announced.min(arrived * 32) - self.bytes.len());
         }
         self.bytes.extend_from_slice(&input[..taken]);
         taken
@@ -116,7 +116,29 @@ impl Inbox {
             self.bytes.drain(..self.start);
             self.start = 0;
         }
+        if received.len() >= SHARE_FROM_BYTES {
+            // More of the kind is likely to follow at once.
+            self.bytes.reserve(4 * received.len());
+        }
         self.bytes.extend_from_slice(received);
+    }
+
+    /// If the next request has a large argument that is still arriving, reads up to that, so that the rest of it goes
+    /// straight to where it stays. Only for a client that has logged in, and has no request held over.
+    #[cold]
+    pub fn anticipate(&mut self, limits: Limits) {
+        let unread = &self.bytes[self.start..];
+        let Err(Unparsed::At(header)) = parse_in_place(unread, 0, &mut Vec::new()) else { return };
+        let line = unread[header..]
+            .strip_prefix(b"$")
+            .and_then(|rest| rest.split(|&byte| byte == b'\r').next());
+        let is_arriving =
+            |len: i64| (unread.len()..=limits.max_bulk_bytes).contains(&(len as usize));
+        if self.partial.is_none() && header > 0 && line.and_then(parse_int).is_some_and(is_arriving)
+        {
+            let outcome = self.resume(&mut Requests::default(), limits, false);
+            assert!(matches!(outcome, Ok(None)), "it is sound so far, and not whole");
+        }
     }
 
     /// The bytes that the parser has not looked at.
@@ -165,19 +187,40 @@ impl Inbox {
         }
         if self.partial.is_none() {
             let first_span = arena.spans.len();
+            let parsed =
+                parse_in_place(&arena.bytes[..share.trusted_end], share.at, &mut arena.spans);
             if let Some(end) =
-                parse_in_place(&arena.bytes[..share.trusted_end], share.at, &mut arena.spans)
+                parsed.map_or_else(|why| self.parse_across_end(why, share, arena, first_span), Some)
             {
                 self.start += end - share.at;
                 share.at = end;
                 return Ok(Some(arena.request_from(first_span)));
             }
-            arena.spans.truncate(first_span);
         }
         let before = self.start;
         let request = self.resume(arena, limits, share.trusted_end < share.end);
         share.at += self.start - before;
         request
+    }
+
+    /// Parses a request whose last argument the end of the share cuts, by copying the rest of that.
+    #[cold]
+    fn parse_across_end(
+        &self,
+        why: Unparsed,
+        share: &Share,
+        arena: &mut Requests,
+        first_span: usize,
+    ) -> Option<usize> {
+        if let Unparsed::Until(end) = why
+            && arena.bytes.len() == share.trusted_end
+            && let Some(rest) = self.bytes[self.start..].get(share.end - share.at..end - share.at)
+        {
+            arena.bytes.extend_from_slice(rest);
+            return Some(end);
+        }
+        arena.spans.truncate(first_span);
+        None
     }
 
     #[inline(never)]
@@ -302,23 +345,33 @@ impl Inbox {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Unparsed {
+    /// The header here is cut off, malformed or announces much.
+    At(usize),
+    /// All is well, but the input ends before this.
+    Until(usize),
+}
+
 /// Parses the request at `at` if it is complete, well-formed and small, and returns where it ends.
 #[inline(always)]
-fn parse_in_place(input: &[u8], at: usize, spans: &mut Vec<Span>) -> Option<usize> {
-    let (count, mut at) = short_header(input, at, b'*')?;
+fn parse_in_place(input: &[u8], at: usize, spans: &mut Vec<Span>) -> Result<usize, Unparsed> {
+    let (count @ 1.., mut at) = short_header(input, at, b'*').ok_or(Unparsed::At(at))? else {
+        return Err(Unparsed::At(at));
+    };
     for _ in 0..count {
-        let (len, start) = short_header(input, at, b'$')?;
+        let (len, start) =
+            short_header(input, at, b'$').ok_or(Unparsed::At(at.min(input.len())))?;
         spans.push(Span { start: start as u32, len: len as u32 });
         at = start + len + 2;
     }
-    (count > 0 && at <= input.len()).then_some(at)
+    if at <= input.len() { Ok(at) } else { Err(Unparsed::Until(at)) }
 }
 
-/// Reads `marker`, a number of up to four digits and the line's end. Returns the number and what follows.
+/// Reads `marker`, a number below [`SHARE_FROM_BYTES`] and the line's end. Returns the number and what follows.
 #[inline(always)]
 fn short_header(input: &[u8], at: usize, marker: u8) -> Option<(usize, usize)> {
-    const _: () = assert!(9999 < SHARE_FROM_BYTES);
-    let &[first, lead @ b'0'..=b'9', ref rest @ ..] = input.get(at..)?.first_chunk::<6>()? else {
+    let &[first, lead @ b'0'..=b'9', ref rest @ ..] = input.get(at..)?.first_chunk::<7>()? else {
         return None;
     };
     if first != marker {
@@ -327,7 +380,10 @@ fn short_header(input: &[u8], at: usize, marker: u8) -> Option<(usize, usize)> {
     let mut number = usize::from(lead - b'0');
     for (index, &byte) in rest.iter().enumerate() {
         match byte {
-            b'\r' => return Some((number, at + index + 4)),
+            b'\r' => {
+                return (index < 4 || number < SHARE_FROM_BYTES)
+                    .then_some((number, at + index + 4));
+            }
             b'0'..=b'9' if lead != b'0' => number = number * 10 + usize::from(byte - b'0'),
             _ => return None,
         }
@@ -349,6 +405,7 @@ mod tests {
         let (mut inbox, mut requests) = (Inbox::default(), Vec::new());
         for piece in pieces {
             inbox.push(piece);
+            inbox.anticipate(Limits { max_bulk_bytes: 1 << 29 });
             loop {
                 let mut arena = Requests::default();
                 let mut share = inbox.share(&mut arena, share_bytes);

@@ -89,6 +89,8 @@ fn start(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
         } else if is("sample") {
             let ratio = number(index, 1..=i32::MAX.into(), "ERR SAMPLE ratio must be positive")?;
             survey.sample_ratio = ratio as u64;
+        } else if is("slots") && call.rules.config.cluster_enabled {
+            return Err(error("ERR SLOTS is not supported: every slot is tracked"));
         } else if is("slots") {
             return Err(error("ERR SLOTS parameter cannot be used in non-cluster mode"));
         } else {

@@ -52,7 +52,7 @@ pub struct Connection {
     pub has_input: bool,
     /// Whether it is subscribed or in `MONITOR`, and so has the limits of a subscriber.
     pub is_subscriber: bool,
-    /// Whether it has yet to log in.
+    /// Whether it has yet to log in, or to be found not to need that.
     pub is_anonymous: bool,
     /// The protocol of its messages, as of the last reply that it was given.
     pub protocol: Protocol,
@@ -98,7 +98,7 @@ impl Connection {
             is_muted: false,
             has_input: false,
             is_subscriber: false,
-            is_anonymous: false,
+            is_anonymous: true,
             protocol: Protocol::Resp2,
             subscriptions: 0,
             peer_has_ended: false,

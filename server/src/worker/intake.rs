@@ -9,6 +9,7 @@ use tutti_core::resp::{Limits, OwnedRequest, Request};
 use super::connection::{Connection, State};
 use crate::batch::Flow;
 use crate::router::Router;
+use crate::server::Server;
 
 /// How much of one connection's input a turn takes.
 const SHARE_BYTES: usize = 16 * 1024;
@@ -56,6 +57,16 @@ impl Connection {
             },
         );
         self.forward(whole, router);
+    }
+
+    /// Follows a large read into an empty inbox.
+    #[cold]
+    pub fn anticipate(&mut self, server: &Server) {
+        // The master's bytes are counted by the request.
+        if !self.is_anonymous && self.held_over.is_none() && self.peer.is_none() {
+            self.inbox
+                .anticipate(Limits { max_bulk_bytes: server.rules().settings.proto_max_bulk_len });
+        }
     }
 
     /// Follows a request that an exclusive step routed.

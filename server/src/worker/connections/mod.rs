@@ -21,7 +21,7 @@ pub use peers::{Peer, Side};
 use rustls::ServerConnection;
 use tutti_core::Millis;
 use tutti_core::keyspace::Waiter;
-use tutti_core::resp::Rope;
+use tutti_core::resp::{Rope, SHARE_FROM_BYTES};
 
 use super::connection::{Connection, State};
 use super::outbox::SpareRopes;
@@ -437,6 +437,9 @@ impl Events for Connections {
         add(&connection.client.traffic.reads, 1);
         if !matches!(connection.state, State::Finished) {
             connection.inbox.push(bytes);
+            if bytes.len() >= SHARE_FROM_BYTES && connection.inbox.unread() == bytes.len() {
+                connection.anticipate(server);
+            }
             connection.has_input = true;
             self.queue_if_ready(token);
         }
