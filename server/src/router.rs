@@ -418,8 +418,10 @@ impl Router<'_> {
             monitor::admit(spec)?;
         }
         if self.batch.admission.is_narrow {
-            let queued =
-                self.session.transaction.queued().filter(|_| spec.is(Property::RunsTransaction));
+            // A transaction whose master has stepped down is sent to the new one, not refused as a write.
+            let runs_queued =
+                spec.is(Property::RunsTransaction) && requests::judge_transaction(self).is_ok();
+            let queued = self.session.transaction.queued().filter(|_| runs_queued);
             queued
                 .map(|(spec, ..)| spec)
                 .chain([spec])

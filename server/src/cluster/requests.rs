@@ -70,17 +70,23 @@ pub fn route_in_transit(
     Ok(flow)
 }
 
+/// As [`locate`] does for one command, for all that are queued.
+#[inline]
+pub fn judge_transaction(router: &Router) -> Result<Option<Transit>> {
+    let Some(routes) = routes(router) else { return Ok(None) };
+    let (mut demand, transaction) = (Demand::default(), &router.session.transaction);
+    let added = transaction.queued().try_for_each(|(spec, _, args)| demand.add(spec, &args));
+    judge(router, routes, added.map(|()| demand))
+}
+
 /// Whether this node serves all the queued commands. None if only an exclusive step can tell.
 #[inline]
 pub fn locate_transaction(router: &mut Router) -> Option<Result> {
-    let Some(routes) = routes(router) else { return Some(Ok(())) };
-    let (mut demand, transaction) = (Demand::default(), &router.session.transaction);
-    let added = transaction.queued().try_for_each(|(spec, _, args)| demand.add(spec, &args));
-    let transit = match judge(router, routes, added.map(|()| demand)) {
+    let transit = match judge_transaction(router) {
         Ok(Some(transit)) => transit,
         verdict => return Some(verdict.map(drop)),
     };
-    let rules = &router.batch.rules;
+    let (rules, transaction) = (&router.batch.rules, &router.session.transaction);
     let (db, routes) = (
         Keyspace::new(router.alone.as_mut()?, &rules.settings, router.now),
         rules.routes.as_ref()?,

@@ -32,12 +32,13 @@ pub struct Manner {
 
 /// What one command, or one transaction, asks of a node.
 #[derive(Clone, Copy, Default)]
-pub struct Demand {
+pub struct Demand<'a> {
     /// None if it has no keys.
     pub slot: Option<Slot>,
     writes: bool,
-    has_keys: bool,
-    has_several: bool,
+    /// A shard channel has a slot, but is no key.
+    first_key: Option<&'a [u8]>,
+    has_other_keys: bool,
     /// `RESTORE-ASKING`.
     is_asking: bool,
     /// `MIGRATE` runs wherever its slot is being moved.
@@ -63,30 +64,32 @@ pub struct Transit {
     if_all_missing: Refusal,
 }
 
-impl Demand {
+impl<'a> Demand<'a> {
     #[inline]
-    pub fn of(spec: &Spec, args: &Args) -> Result<Self, Refusal> {
+    pub fn of(spec: &Spec, args: &Args<'a>) -> Result<Self, Refusal> {
         let mut demand = Self::default();
         demand.add(spec, args).map(|()| demand)
     }
 
+    pub fn to_write(key: &'a [u8]) -> Self {
+        Self { slot: Some(Slot::of(key)), writes: true, first_key: Some(key), ..Self::default() }
+    }
+
     #[inline]
-    pub fn add(&mut self, spec: &Spec, args: &Args) -> Result<(), Refusal> {
+    pub fn add(&mut self, spec: &Spec, args: &Args<'a>) -> Result<(), Refusal> {
         self.writes |= spec.has(Flag::Write);
-        // A plain channel has a shard, but no slot as far as the cluster goes.
-        if spec.meta.keys.is_empty() {
+        // A plain channel has a shard, but no slot as far as the cluster goes. Any channel can be left anywhere.
+        if spec.meta.keys.is_empty() || spec.meta.name == "sunsubscribe" {
             return Ok(());
         }
         self.is_asking |= spec.has(Flag::Asking);
         self.moves_keys |= spec.meta.name == "migrate";
-        let (mut spans_slots, mut first) = (false, None);
+        let (mut spans_slots, has_keys) = (false, !spec.has(Flag::PubSub));
         spec.meta.for_each_key(args, |index, _| {
-            let (key, is_key) = (args.bytes(index), !spec.has(Flag::PubSub));
+            let key = args.bytes(index);
             let slot = Slot::of(key);
-            self.has_several |= first.map_or(self.has_keys, |first| first != key);
             spans_slots |= *self.slot.get_or_insert(slot) != slot;
-            self.has_keys |= is_key;
-            first.get_or_insert(key);
+            self.has_other_keys |= has_keys && *self.first_key.get_or_insert(key) != key;
         });
         if spans_slots { Err(Refusal::CrossSlot) } else { Ok(()) }
     }
@@ -100,12 +103,12 @@ impl Demand {
         manner: Manner,
     ) -> Result<Option<Transit>, Refusal> {
         let Some(slot) = self.slot else { return Ok(None) };
-        let owner = routes.owners[slot.index()];
+        let (owner, has_keys) = (routes.owners[slot.index()], self.first_key.is_some());
         match owner {
             Owner::Nobody => return Err(Refusal::Unserved),
             _ if !routes.is_down => {}
-            _ if !self.has_keys && config.cluster_allow_pubsubshard_when_down => {}
-            _ if !self.has_keys || !config.cluster_allow_reads_when_down => {
+            _ if !has_keys && config.cluster_allow_pubsubshard_when_down => {}
+            _ if !has_keys || !config.cluster_allow_reads_when_down => {
                 return Err(Refusal::Down);
             }
             _ if self.writes => return Err(Refusal::OnlyReads),
@@ -114,18 +117,16 @@ impl Demand {
         let is_importing = routes.importing.contains_key(&slot);
         let on_condition = |if_all_missing| Some(Transit { if_all_missing });
         match owner {
-            Owner::Myself if self.has_keys && !self.moves_keys => Ok(routes
+            Owner::Myself if has_keys && !self.moves_keys => Ok(routes
                 .migrating
                 .get(&slot)
                 .and_then(|&node| on_condition(Refusal::Ask(slot, node)))),
             Owner::Myself | Owner::Nobody => Ok(None),
             _ if is_importing && self.moves_keys => Ok(None),
             _ if is_importing && (manner.is_asking || self.is_asking) => {
-                Ok(on_condition(Refusal::TryAgain).filter(|_| self.has_several && self.has_keys))
+                Ok(on_condition(Refusal::TryAgain).filter(|_| self.has_other_keys))
             }
-            Owner::MyMaster(_) if !self.writes && (manner.reads_replicas || !self.has_keys) => {
-                Ok(None)
-            }
+            Owner::MyMaster(_) if !self.writes && (manner.reads_replicas || !has_keys) => Ok(None),
             Owner::MyMaster(node) | Owner::Other(node) => Err(Refusal::Moved(slot, node)),
         }
     }
@@ -187,12 +188,16 @@ impl Refusal {
 
     /// A script cannot be sent elsewhere once it runs.
     pub fn in_script(self, spec: &Spec) -> CommandError {
+        let name = spec.meta.name;
         CommandError::Fixed(match self {
             Self::CrossSlot => {
                 let rest = "in script attempted to access keys that don't hash to the same slot";
+                return CommandError::formatted(format_args!("ERR Command '{name}' {rest}"));
+            }
+            Self::TryAgain => {
+                let why = "undeclared keys were accessed during rehashing of the slot";
                 return CommandError::formatted(format_args!(
-                    "ERR Command '{}' {rest}",
-                    spec.meta.name
+                    "ERR Unable to execute command '{name}' in script because {why}"
                 ));
             }
             Self::Unserved => "ERR Script attempted to access a slot not served",
@@ -200,7 +205,7 @@ impl Refusal {
             Self::OnlyReads => {
                 "ERR Script attempted to execute a write command while the cluster is down and readonly"
             }
-            Self::TryAgain | Self::Moved(..) | Self::Ask(..) => {
+            Self::Moved(..) | Self::Ask(..) => {
                 "ERR Script attempted to access a non local key in a cluster node"
             }
         })

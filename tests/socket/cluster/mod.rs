@@ -10,4 +10,5 @@ mod files;
 #[cfg(feature = "reference")]
 mod mixed;
 mod nodes;
+mod routing;
 mod traffic;

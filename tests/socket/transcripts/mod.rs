@@ -3,8 +3,8 @@
 //! The same lines must hold on one shard, on four and on real Redis, so no expectation is a guess.
 
 mod pattern;
-mod play;
-mod script;
+pub mod play;
+pub mod script;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -114,7 +114,7 @@ fn play_all(program: Program, pace: Pace, sections: &[Section]) -> Vec<(usize, F
                 .ready()
         };
         let server = flushed.map_or_else(start, |(server, _)| server);
-        let found = play(&server, section, pace);
+        let found = play(&|_| server.address(), section, pace);
         if !found.is_empty() && server.log().contains("panicked") {
             eprintln!("{}", server.log());
         }

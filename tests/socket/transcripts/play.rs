@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::net::SocketAddr;
 
 use super::pattern::Variables;
 use super::script::{Expectation, Section, Step};
-use crate::harness::{Client, Server, eventually};
+use crate::harness::{Client, eventually};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
@@ -14,16 +15,20 @@ pub enum Pace {
 }
 
 /// What happened at a line that did not simply pass.
+#[derive(Debug)]
 pub enum Finding {
     Mismatch(String),
     /// The line has no expectation, and this was the reply.
     Unrecorded(String),
 }
 
+/// Gives the server of the connection with this name.
+type Directory<'a> = &'a dyn Fn(&str) -> SocketAddr;
+
 /// Returns the findings with their line numbers. It goes on after a wrong reply, but not after a lost one.
-pub fn play(server: &Server, section: &Section, pace: Pace) -> Vec<(usize, Finding)> {
+pub fn play(address_of: Directory, section: &Section, pace: Pace) -> Vec<(usize, Finding)> {
     let mut player = Player {
-        server,
+        address_of,
         pace,
         clients: BTreeMap::new(),
         variables: Variables::new(),
@@ -48,7 +53,7 @@ pub fn play(server: &Server, section: &Section, pace: Pace) -> Vec<(usize, Findi
 type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 
 struct Player<'a> {
-    server: &'a Server,
+    address_of: Directory<'a>,
     pace: Pace,
     clients: BTreeMap<String, Client>,
     variables: Variables,
@@ -58,7 +63,8 @@ struct Player<'a> {
 impl Player<'_> {
     fn client(&mut self, step: &Step) -> Fallible<&mut Client> {
         if !self.clients.contains_key(&step.connection) {
-            self.clients.insert(step.connection.clone(), Client::connect(self.server.address())?);
+            let address = (self.address_of)(&step.connection);
+            self.clients.insert(step.connection.clone(), Client::connect(address)?);
         }
         Ok(self.clients.get_mut(&step.connection).expect("it was just connected"))
     }

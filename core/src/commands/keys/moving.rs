@@ -60,11 +60,7 @@ fn copy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             replace = true;
         } else if args.is(at, "db") && at + 1 < args.len() {
             at += 1;
-            let number = database_number(args, at)?;
-            if number != 0 {
-                db.refuse_in_cluster("Copying to another database")?;
-            }
-            target = db.database(number)?;
+            target = db.database(database_number(args, at)?)?;
         } else {
             return Err(CommandError::Syntax);
         }

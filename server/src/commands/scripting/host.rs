@@ -262,7 +262,9 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         let call = &mut Call { server, rules, client, session, now };
         match how {
             Session(handler) => handler(call, args, reply)?,
-            // Those that scripts may call only look, and with every shard they see one moment.
+            // It changes the routes, which only an exclusive step may.
+            Exclusive(_) if spec.meta.name.starts_with("cluster|") => return Err(NOT_ALLOWED),
+            // The others that scripts may call only look, and with every shard they see one moment.
             Exclusive(handler) => handler(call, self.db, args, reply)?,
             Action::Planned(plan) => {
                 let result = plan(call, args)?.job.run(self.db, args, reply, self.notes);

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tutti_core::acl::User;
+use tutti_core::cluster::Routes;
 use tutti_core::command::Access::{RO, RW, Read, Update};
 use tutti_core::command::{Arity, Flag, Keys};
 use tutti_core::keyspace::Targets;
@@ -28,7 +29,7 @@ use super::prelude::*;
 use crate::admission::MASTER_DOWN;
 use crate::batch::{Job, Plan};
 use crate::client::{Client, Kind};
-use crate::cluster::routing::Manner;
+use crate::cluster::routing::{Demand, Manner};
 use crate::insight::ScriptNotes;
 use crate::rules::Rules;
 use crate::server::Server;
@@ -83,6 +84,14 @@ fn keys_of(args: &Args) -> Result<Range<usize>> {
     }
 }
 
+/// Routing took the request for a read, since only its script tells that it writes.
+fn locate_write(call: &Call, routes: &Routes, key: &[u8]) -> Result {
+    // Routing has seen to `ASKING`, and to the keys of a slot on the move.
+    let manner = Manner { is_asking: true, ..Manner::default() };
+    let verdict = Demand::to_write(key).judge(routes, &call.rules.config, manner);
+    verdict.map(drop).map_err(|refusal| refusal.to_error(routes, call.client))
+}
+
 /// A program that is ready to run.
 struct Launch {
     server: &'static Server,
@@ -97,25 +106,26 @@ impl Launch {
     fn plan(self: Arc<Self>, call: &Call, args: &Args, keys: Range<usize>) -> Result<Plan> {
         let Self { server, entry, .. } = &*self;
         let Program { flags, .. } = *entry.program;
-        if flags.is_some_and(|set| !set.contains(Flags::NO_WRITES)) && is_read_only(server, args) {
+        let declares_writes = flags.is_some_and(|set| !set.contains(Flags::NO_WRITES));
+        if declares_writes && is_read_only(server, args) {
             return Err(MAY_WRITE);
         }
         if call.rules.routes.is_some() && flags.unwrap_or_default().contains(Flags::NO_CLUSTER) {
             return Err(NOT_IN_CLUSTER);
         }
+        let routes = call.rules.routes.as_deref().filter(|_| call.session.kind != Kind::Master);
+        if let Some(routes) = routes.filter(|_| declares_writes && !keys.is_empty()) {
+            locate_write(call, routes, args.bytes(keys.start))?;
+        }
         let growth_bytes = entry.growth.expected_bytes();
         let as_data = |action| if let Action::Data(run) = action { Some(run) } else { None };
-        let reach = entry.program.reach();
+        // While the cluster is down, even a write to a declared key must be refused.
+        let reach = entry.program.reach().filter(|_| !routes.is_some_and(|routes| routes.is_down));
         let reaches_everywhere =
             !reach.is_some_and(|it| it.keeps_to_keys(args, keys.len(), &server.registry, as_data));
         let launch = match reaches_everywhere {
             true => {
-                let locality = call
-                    .rules
-                    .routes
-                    .as_ref()
-                    .filter(|_| call.session.kind != Kind::Master)
-                    .map(|_| Box::new((server.rules(), call.session.manner)));
+                let locality = routes.map(|_| Box::new((server.rules(), call.session.manner)));
                 Arc::new(Self {
                     server,
                     entry: entry.clone(),
