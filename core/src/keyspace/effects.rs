@@ -130,9 +130,15 @@ bitflags::bitflags! {
 pub struct Reporter<'a> {
     notices: &'a mut Notices,
     db: usize,
+    targets: Targets,
 }
 
-impl Reporter<'_> {
+impl<'a> Reporter<'a> {
+    #[inline(always)]
+    fn new(notices: &'a mut Notices, db: usize) -> Self {
+        Self { targets: Targets::COPIES - notices.effects.left_out, notices, db }
+    }
+
     /// Reports an effect, so that the command is not its own.
     #[inline]
     pub fn report<'w>(&mut self, words: impl IntoIterator<Item = Word<'w>, IntoIter: Clone>) {
@@ -140,11 +146,10 @@ impl Reporter<'_> {
         self.report_aside(words);
     }
 
-    /// Reports what the command only came upon, such as a lapsed field. It may still be its own effect.
+    /// Reports an effect beside which the command may still be its own.
     #[inline]
     pub fn report_aside<'w>(&mut self, words: impl IntoIterator<Item = Word<'w>, IntoIter: Clone>) {
-        let (words, Effects { encoded, list, left_out, .. }) =
-            (words.into_iter(), &mut self.notices.effects);
+        let (words, Effects { encoded, list, .. }) = (words.into_iter(), &mut self.notices.effects);
         encoded.array(words.clone().count());
         words.for_each(|word| match word {
             Word::Bytes(bytes) => encoded.bulk(bytes),
@@ -156,7 +161,7 @@ impl Reporter<'_> {
         list.push(Effect {
             position: self.notices.position,
             db: Some(self.db as u32),
-            targets: Targets::COPIES - *left_out,
+            targets: self.targets,
             end: encoded.mark(),
         });
     }
@@ -172,8 +177,15 @@ impl Reporter<'_> {
         self.report_each_aside(head, items, tail);
     }
 
-    /// Reports fields of a hash that had lapsed.
-    pub fn report_lapsed(&mut self, key: &[u8], fields: &Removed) {
+    /// Reports a key that had lapsed. No script can keep that from a copy, which has no other way to lose the key.
+    pub fn report_lapsed_key(mut self, key: &[u8]) {
+        self.targets = Targets::COPIES;
+        self.report_aside(effect!["DEL", key]);
+    }
+
+    /// The same for fields of a hash.
+    pub fn report_lapsed_fields(mut self, key: &[u8], fields: &Removed) {
+        self.targets = Targets::COPIES;
         self.report_each_aside(&effect!["HDEL", key], fields.words(), &[]);
     }
 
@@ -210,7 +222,7 @@ impl Reporter<'_> {
 impl Notices {
     #[inline(always)]
     pub(super) fn reporter(&mut self, db: usize) -> Option<Reporter<'_>> {
-        self.effects.are_wanted.then_some(Reporter { notices: self, db })
+        self.effects.are_wanted.then(|| Reporter::new(self, db))
     }
 }
 
@@ -235,7 +247,7 @@ impl Keyspace<'_> {
         if self.notices.effects.are_wanted && self.notices.effects.has_change {
             let store = &super::shard_among(self.shards, key).stores[self.db];
             let value = store.search(key).map(|found| store.value(found));
-            report(Reporter { notices: &mut self.notices, db: self.db }, value);
+            report(Reporter::new(&mut self.notices, self.db), value);
         }
     }
 
@@ -265,7 +277,7 @@ impl Keyspace<'_> {
     pub fn report_message(&mut self, command: &str, args: &Args) {
         if self.settings.reports_messages {
             let words = [command.into(), Word::of_arg(args, 1), Word::of_arg(args, 2)];
-            Reporter { notices: &mut self.notices, db: self.db }.report_aside(words);
+            Reporter::new(&mut self.notices, self.db).report_aside(words);
             let effect = self.notices.effects.list.last_mut().expect("it was just reported");
             // In a cluster, they reach replicas over the bus.
             effect.targets = if self.settings.is_clustered {
@@ -296,7 +308,7 @@ impl Keyspace<'_> {
     fn settle_effects(&mut self, args: &Args) {
         let Effects { has_change, is_replaced, .. } = self.notices.effects;
         if has_change && !is_replaced {
-            Reporter { notices: &mut self.notices, db: self.db }.repeat(args);
+            Reporter::new(&mut self.notices, self.db).repeat(args);
         }
         self.notices.effects.begin_command();
     }

@@ -66,8 +66,8 @@ impl Notices {
             self.note_subkeys([field]);
             fields.iter_mut().for_each(|fields| fields.push(field));
         });
-        if let Some((mut effects, fields)) = self.reporter(db).zip(fields) {
-            effects.report_lapsed(key, &fields);
+        if let Some((effects, fields)) = self.reporter(db).zip(fields) {
+            effects.report_lapsed_fields(key, &fields);
         }
         count
     }

@@ -10,7 +10,6 @@ use super::local_keys::LocalKeys;
 use super::snapshot::Snapshot;
 use super::tracking::TrackingTable;
 use super::watch::Version;
-use crate::effect;
 use crate::event::{Arrival, Event};
 use crate::pubsub::{Notices, Subscriptions};
 use crate::store::{External, Found, Store, TableHasher};
@@ -168,8 +167,8 @@ impl Shard {
     ) {
         self.preserve(db, found);
         self.remove(db, found);
-        if let Some(mut effects) = notices.reporter(db) {
-            effects.report_aside(effect!["DEL", key]);
+        if let Some(effects) = notices.reporter(db) {
+            effects.report_lapsed_key(key);
         }
         self.stats.expired_keys += 1;
         self.changed(db, key, Event::Expired, Arrival::Told, notices);

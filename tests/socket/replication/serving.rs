@@ -111,6 +111,28 @@ fn a_replica_hides_lapsed_keys_and_leaves_removing_them_to_its_master() {
 }
 
 #[test]
+fn a_script_chooses_who_gets_its_writes_but_cannot_hide_what_lapsed() {
+    const LOGGING: &str = "--appendonly yes --appendfsync always";
+    let mut master = Node::tutti(2, LOGGING);
+    let replica = master.new_replica(3, "");
+    master.run(&["DEBUG SET-ACTIVE-EXPIRE 0", "SET n 5 PX 1", "HSET h kept v"]);
+    master.run(&["HSETEX h PX 1 FIELDS 2 named 5 other 5", "SET clock v PX 1"]);
+    master.comes_to_say("GET clock", "nil");
+    let script = "redis.set_repl(redis.REPL_AOF) redis.call('SET', 'logged', 1) \
+        redis.set_repl(redis.REPL_REPLICA) redis.call('SET', 'streamed', 1) \
+        redis.set_repl(redis.REPL_NONE) redis.call('SET', 'neither', 1) \
+        redis.call('GET', 'n') redis.call('HGET', 'h', 'named') redis.call('HRANDFIELD', 'h')";
+    master.run(&[&format!(r#"EVAL "{script}" 0"#)]);
+    master.run(&["INCR n", "HINCRBY h named 1", "HINCRBY h other 1", "WAIT 1 0"]);
+    let copies =
+        [(replica, r#"[nil "1" nil "1"]"#), (master.relaunch(1, LOGGING), r#"["1" nil nil "1"]"#)];
+    for (mut copy, values) in copies {
+        copy.says("MGET logged streamed neither n", values);
+        copy.says("HMGET h named other", r#"["1" "1"]"#);
+    }
+}
+
+#[test]
 fn no_read_changes_a_replicas_data() {
     let mut master = Node::tutti(1, "");
     let mut replica = master.new_replica(2, "");

@@ -60,8 +60,8 @@ impl<'a> HashMut<'a> {
                 let lapsed =
                     names.filter(|name| hash.view().is_lapsed(name, now) && hash.remove(name));
                 let count = lapsed.map(|name| removed.push(name)).count();
-                if let Some(mut effects) = hash.entry.effects() {
-                    effects.report_lapsed(key, &removed);
+                if let Some(effects) = hash.entry.effects() {
+                    effects.report_lapsed_fields(key, &removed);
                 }
                 count
             });
