@@ -257,7 +257,9 @@ fn note_wish(wishes: &mut Wishes, args: &Args, index: usize) -> Result {
             wishes.valkey_major = major.unwrap_or(0);
         }
         b"rdb-only" => wishes.skips_stream = args.int_in(index + 1, 0..=1)? == 1,
-        b"rdb-filter-only" if args.is(index + 1, "functions") => wishes.skips_keys = true,
+        b"rdb-filter-only" if value.is_empty() || args.is(index + 1, "functions") => {
+            (wishes.skips_keys, wishes.skips_libraries) = (true, value.is_empty())
+        }
         b"rdb-filter-only" => {
             return Err(CommandError::quoting(&[
                 b"ERR Unsupported rdb-filter-only option: ",

@@ -163,6 +163,9 @@ fn cut(server: &Server, db: &mut Keyspace, file: File) -> Option<(Spool, Outline
     } else {
         Cut::make(server, db).outline
     };
+    if first.skips_libraries {
+        outline.libraries.clear();
+    }
     outline.reader = first.reader();
     outline.version = db.rdb_version(outline.reader, !outline.libraries.is_empty());
     let starts_stream = waiting.iter().any(|(_, wishes)| !wishes.skips_stream);

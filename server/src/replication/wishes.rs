@@ -16,6 +16,7 @@ pub struct Wishes {
     pub valkey_major: u32,
     pub skips_stream: bool,
     pub skips_keys: bool,
+    pub skips_libraries: bool,
 }
 
 impl Wishes {
@@ -29,6 +30,7 @@ impl Wishes {
 
     /// Whether one snapshot serves both.
     pub fn suits(&self, other: &Self) -> bool {
-        (self.reader(), self.skips_keys) == (other.reader(), other.skips_keys)
+        let contents = |it: &Self| (it.reader(), it.skips_keys, it.skips_libraries);
+        contents(self) == contents(other)
     }
 }

@@ -1,12 +1,13 @@
 //! Full syncs that fail, overlap or meet a busy script, and streams that cannot be applied.
 
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 
 use socket2::{Domain, Socket, Type};
 
 use super::node::{Node, request};
 use super::serving::load_library;
-use crate::harness::{Client, PATIENCE, wait_until};
+use crate::harness::{Client, PATIENCE, connect_socket, wait_until};
 
 const ID: &str = "0123456789012345678901234567890123456789";
 const MARK: &str = "mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmm";
@@ -152,6 +153,21 @@ fn replicas_that_come_during_a_full_sync_get_the_writes_since_its_cut() {
     }
     replicas.iter_mut().for_each(|replica| replica.assert_copy_of(&mut master));
     assert_eq!(master.syncs(), [3, 0]);
+}
+
+#[test]
+fn a_filter_leaves_out_the_keys_and_an_empty_one_the_functions_too() {
+    let mut master = Node::tutti(2, "");
+    master.run(&["SET treasure v", &load_library("lore")]);
+    for (filter, expected) in [("functions", [false, true]), (r#""""#, [false, false])] {
+        let wishes = format!("REPLCONF rdb-only 1 rdb-filter-only {filter}");
+        let (mut link, mut answer) = (connect_socket(master.server.address()).unwrap(), Vec::new());
+        link.write_all(&stream(&[&wishes, "SYNC"])).unwrap();
+        link.read_to_end(&mut answer).unwrap();
+        let answer = String::from_utf8_lossy(&answer);
+        assert!(answer.starts_with("+OK") && answer.contains("REDIS"), "{answer}");
+        assert_eq!(["treasure", "lore"].map(|name| answer.contains(name)), expected);
+    }
 }
 
 const PROMPTLY_BUSY: &str = "--busy-reply-threshold 10";
