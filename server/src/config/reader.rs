@@ -129,10 +129,9 @@ impl Reader {
             let files = self.included_files(&value).map_err(invalid)?;
             return files.iter().try_for_each(|file| self.read_file(file, place));
         }
-        // The first `save` line replaces the default rules, and further ones add to them.
-        let adds = name == "save"
-            && !value.is_empty()
-            && self.given.iter().any(|(it, _)| it.name() == name);
+        // The first `save` line replaces the default rules, and further ones add to them, unless they say `""`.
+        let adds =
+            name == "save" && values != [b""] && self.given.iter().any(|(it, _)| it.name() == name);
         let value = if adds { [directive.read(&self.config), value].join(&b' ') } else { value };
         directive.write(&mut self.config, &value).map_err(invalid)?;
         self.given.retain(|(earlier, _)| earlier.name() != directive.name());
@@ -189,7 +188,7 @@ pub fn raw_lines(contents: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn value_of(directive: &Directive, values: &[Vec<u8>]) -> Result<Vec<u8>, Invalid> {
     match (directive.support, values) {
         (Support::Refused(reason), _) => Err(reason.into()),
-        (_, []) => Err("a value is missing".into()),
+        (_, []) if !directive.syntax.takes_many_words() => Err("a value is missing".into()),
         (_, [value]) => Ok(value.clone()),
         (_, [_, rest @ ..]) if rest.iter().any(|word| word.starts_with(b"#")) => {
             Err("a comment must be on a line of its own".into())

@@ -167,6 +167,8 @@ fn save_lines_replace_the_default_rules_and_add_up_until_an_empty_one() {
     let cases = [
         ("save 60 1\nsave 9 8", &[60, 9][..]),
         ("save 60 1\nsave ''\nsave 9 8", &[9]),
+        ("save", &[]),
+        ("save 60 1\nsave", &[60]),
         ("", &[3600, 300, 60]),
     ];
     for (text, seconds) in cases {
