@@ -169,7 +169,7 @@ impl World {
     fn write(&mut self, number: usize) {
         let (node, rng) = (&mut self.nodes[number], &mut self.rng);
         let dbs: Vec<_> = (0..rng.usize(..4)).map(|_| [0, 0, 1, 9][rng.usize(..4)]).collect();
-        let (mut out, mut selected) = (Reply::default(), 0);
+        let (mut out, mut selected) = (Reply::default(), dbs.first().copied().unwrap_or(0));
         out.bulks([if dbs.is_empty() { "PUBLISH" } else { "MULTI" }]);
         for &db in &dbs {
             if std::mem::replace(&mut selected, db) != db {
@@ -183,8 +183,8 @@ impl World {
         out.bulks([if dbs.is_empty() { "PUBLISH" } else { "EXEC" }]);
         self.masters_states.insert(node.data);
         if node.source.is_recording() {
-            let (starts_in_first_db, last_db) = (dbs.first() == Some(&0), dbs.last().copied());
-            node.source.append(Stretch { bytes: out.rope, starts_in_first_db, last_db });
+            let (first_db, last_db) = (dbs.first().copied(), dbs.last().copied());
+            node.source.append(Stretch { bytes: out.rope, first_db, last_db });
         }
     }
 
@@ -359,7 +359,7 @@ impl Node {
         }
         if let Some((length, data, db)) = whole {
             let bytes = arrived.drain(..length).collect::<Vec<_>>().into();
-            self.source.append(Stretch { bytes, starts_in_first_db: false, last_db: Some(db) });
+            self.source.append(Stretch { bytes, first_db: None, last_db: Some(db) });
             self.data = data;
         }
     }

@@ -337,7 +337,7 @@ impl Effects {
         (self.has_change, self.is_replaced) = (false, false);
     }
 
-    /// Puts the effects of a batch's lanes into the order of history, starting in database 0.
+    /// Puts the effects of a batch's lanes into the order of history. A record of the log starts in database 0.
     ///
     /// Several effects of one step go inside `MULTI`, and so do those of one of the `wholes`: ascending
     /// ranges of steps that are atomic together.
@@ -366,7 +366,9 @@ impl Effects {
         }
 
         let bytes: usize = all.iter().map(|(effect, _, start)| effect.end - start).sum();
-        let (mut out, mut db) = (Rope::with_capacity(bytes + 32 * wholes.len()), 0);
+        let mut out = Rope::with_capacity(bytes + 32 * wholes.len());
+        let first_db = all.iter().find_map(|(effect, ..)| effect.db);
+        let mut db = first_db.filter(|_| target != Targets::LOG).unwrap_or(0);
         let is_one_whole = |one: &Effect, next: &Effect| {
             target != Targets::CLUSTER && whole_of(one.position) == whole_of(next.position)
         };
@@ -387,11 +389,6 @@ impl Effects {
                 out.append_bytes(b"*1\r\n$4\r\nEXEC\r\n");
             }
         }
-        let first_db = all.iter().find_map(|(effect, ..)| effect.db);
-        Some(Stretch {
-            bytes: out,
-            starts_in_first_db: first_db == Some(0),
-            last_db: first_db.and(Some(db)),
-        })
+        Some(Stretch { bytes: out, first_db, last_db: first_db.and(Some(db)) })
     }
 }

@@ -6,17 +6,16 @@
 use super::backlog::Backlog;
 use super::{Checkpoint, HistoryId};
 use crate::Millis;
-use crate::resp::Rope;
+use crate::resp::{Reply, Rope};
 
-const SELECT_FIRST: &[u8] = b"*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n";
 const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
 const GETACK: &[u8] = b"*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n";
 
 /// Whole commands and whole transactions, for the stream.
 pub struct Stretch {
     pub bytes: Rope,
-    /// Whether it counts on database 0 being selected.
-    pub starts_in_first_db: bool,
+    /// The database that it counts on being selected.
+    pub first_db: Option<u32>,
     /// The database that it leaves selected, unless it has only commands that need none.
     pub last_db: Option<u32>,
 }
@@ -155,9 +154,11 @@ impl<L> Source<L> {
         self.branch(id)
     }
 
-    pub fn append(&mut self, Stretch { bytes, starts_in_first_db, last_db }: Stretch) {
-        if starts_in_first_db && self.db != Some(0) {
-            self.backlog.push_small(SELECT_FIRST);
+    pub fn append(&mut self, Stretch { bytes, first_db, last_db }: Stretch) {
+        if let Some(db) = first_db.filter(|&db| self.db != Some(db)) {
+            let mut select = Reply::default();
+            select.bulks(["SELECT", &db.to_string()]);
+            self.backlog.push(select.rope);
         }
         self.db = last_db.or(self.db);
         self.backlog.push(bytes);

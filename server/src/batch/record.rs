@@ -42,7 +42,7 @@ impl Batch {
     /// Has the batch pass on the bytes of the master's commands that it has, which leave this database selected.
     pub fn forward(&mut self, bytes: Vec<u8>, db: u32) {
         self.record.streamed =
-            Some(Stretch { bytes: bytes.into(), starts_in_first_db: false, last_db: Some(db) });
+            Some(Stretch { bytes: bytes.into(), first_db: None, last_db: Some(db) });
     }
 
     /// Gathers the effects of lanes that have all run.

@@ -43,6 +43,18 @@ fn a_break_needs_a_full_sync_only_beyond_the_backlog() {
 }
 
 #[test]
+fn the_stream_selects_a_database_only_when_it_changes() {
+    let mut master = Node::tutti(2, "--repl-ping-replica-period 9999");
+    let mut replica = master.new_replica(1, "");
+    let start = master.number("master_repl_offset");
+    let lines = ["SELECT 9", "INCR n", "INCR m", "SELECT 0", "INCR n", "INCR m"];
+    lines.iter().for_each(|line| master.run(&[line]));
+    let bytes: usize = lines.iter().map(|line| super::node::request(line).len()).sum();
+    assert_eq!(master.number("master_repl_offset") - start, bytes as u64);
+    replica.assert_copy_of(&mut master);
+}
+
+#[test]
 fn a_slow_replica_evicts_nothing_and_is_dropped_at_its_limit() {
     let mut master = Node::tutti(2, "--maxmemory-policy allkeys-random");
     let [mut slow, mut other] = [(); 2].map(|()| master.new_replica(1, ""));
