@@ -23,6 +23,7 @@ use super::names::Names;
 use super::{Cluster, Mail, routing};
 use crate::config::Config;
 use crate::server::Server;
+use crate::slow_scripts::Pace;
 use crate::{lock, outbound, tls};
 
 const WAKER: Token = Token(usize::MAX);
@@ -30,6 +31,8 @@ const WAKER: Token = Token(usize::MAX);
 const READ_BYTES: usize = 64 * 1024;
 /// A link fails ten times a second while its cause lasts.
 const COMPLAINT_INTERVAL: Millis = 10_000;
+/// About what a message takes in a worker's queue, besides its bytes.
+const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
 struct Bus {
     server: &'static Server,
@@ -43,6 +46,8 @@ struct Bus {
     buffer: Box<[u8]>,
     /// The settings for dialling, and the configuration that they were loaded for.
     tls: Option<(Arc<Config>, Arc<ClientConfig>)>,
+    /// What other nodes have published since a script became busy.
+    waiting_bytes: usize,
     next_tick: Millis,
     next_complaint: Millis,
 }
@@ -62,6 +67,7 @@ pub fn start(server: &'static Server) -> io::Result<()> {
         writable: BTreeSet::new(),
         buffer: vec![0; READ_BYTES].into(),
         tls: None,
+        waiting_bytes: 0,
         next_tick: 0,
         next_complaint: 0,
     };
@@ -182,10 +188,27 @@ impl Bus {
             }
             Action::Close(link) => _ = self.channels.remove(&link),
             Action::Deliver { scope, channel, payload } => {
-                routing::deliver(self.server, scope, channel, payload)
+                if self.has_room_for(channel.len() + payload.len(), config) {
+                    routing::deliver(self.server, scope, channel, payload);
+                }
             }
             Action::Log(text) => tracing::info!("{text}"),
         }
+    }
+
+    /// Messages wait while a script is busy, which may be for ever. Not reading would delay the peer's pings too.
+    fn has_room_for(&mut self, bytes: usize, config: &Config) -> bool {
+        let limit = config.client_output_buffer_limit.pubsub.hard_bytes;
+        if limit == 0 || self.server.slow_scripts.pace() != Pace::Busy {
+            self.waiting_bytes = 0;
+            return true;
+        }
+        let had_room = self.waiting_bytes <= limit;
+        self.waiting_bytes += bytes + MESSAGE_OVERHEAD_BYTES;
+        if had_room && self.waiting_bytes > limit {
+            tracing::warn!("Dropping messages from other nodes until the busy script ends");
+        }
+        self.waiting_bytes <= limit
     }
 
     fn accept(&mut self, socket: Socket, tls: Option<Arc<ServerConfig>>) -> io::Result<()> {

@@ -142,3 +142,20 @@ pub fn assert_tls_works_between(programs: [Program; 2]) {
 fn the_bus_can_be_encrypted() {
     assert_tls_works_between([TUTTI; 2]);
 }
+
+#[test]
+fn messages_that_wait_for_a_busy_script_are_bounded() {
+    let nodes = form(TUTTI, "--busy-reply-threshold 10", 2, &[]);
+    nodes[0].client().ok(&["CONFIG", "SET", "client-output-buffer-limit", "pubsub 64kb 0 0"]);
+    let (mut listener, mut busy) = (subscriber(&nodes[0], "SUBSCRIBE news"), nodes[0].client());
+    busy.send(&["EVAL", "while true do end", "0"]);
+    wait_until("the script runs", || nodes[0].call("PING") != Value::pong());
+    nodes[1].call("PUBLISH news before");
+    nodes[1].call(&format!("PUBLISH news {}", "x".repeat(100_000)));
+    let server = nodes[0].server.as_ref().unwrap();
+    wait_until("a message is dropped", || server.log().contains("Dropping messages"));
+    nodes[0].ok("SCRIPT KILL");
+    busy.read();
+    nodes[1].call("PUBLISH news after");
+    assert_eq!([(); 2].map(|()| listener.read().items()[2].text()), ["before", "after"]);
+}
