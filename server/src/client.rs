@@ -299,9 +299,9 @@ impl Session {
         !self.is_spared && self.kind == Kind::Client
     }
 
-    /// Whether its worker sends it nothing but replies.
+    /// Whether its worker sends it nothing but replies, and no shard keeps anything for it.
     pub fn is_self_contained(&self) -> bool {
-        self.kind == Kind::Client && !self.listens()
+        self.kind == Kind::Client && !self.listens() && self.transaction.watches.is_empty()
     }
 
     /// Whether it has the limits of a subscriber.
