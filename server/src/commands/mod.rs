@@ -12,6 +12,7 @@ mod introspection;
 mod latency;
 mod memory;
 pub mod migrate;
+mod modules;
 pub mod monitor;
 mod process;
 pub mod redirection;
@@ -56,6 +57,7 @@ const FAMILIES: &[&Family] = &[
     &introspection::FAMILY,
     &latency::FAMILY,
     &migrate::FAMILY,
+    &modules::FAMILY,
     &monitor::FAMILY,
     &memory::FAMILY,
     &process::FAMILY,

@@ -1,8 +1,9 @@
-//! The commands about the process itself: its clock and its end.
-
-use tutti_core::resp::Request;
+//! The commands about the process itself: its clock, its version and its end.
 
 use std::time::Duration;
+
+use tutti_core::REDIS_VERSION;
+use tutti_core::resp::Request;
 
 use super::prelude::*;
 use crate::batch::Flow;
@@ -25,6 +26,10 @@ pub const FAMILY: Family = Family {
             .properties(&[ChangesNothing])
             .tips(&["nondeterministic_output"])
             .docs("2.6.0", "Reads the server's clock, in seconds and microseconds."),
+        Command::new("lolwut", AtLeast(1), Session(lolwut))
+            .flags(&[ReadOnly, Fast])
+            .syntax("[VERSION version:int]")
+            .docs("5.0.0", "Gives the version of Redis that the server behaves as, without a drawing."),
         Command::new("shutdown", AtLeast(1), Routed(shutdown))
             .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
             .syntax("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]")
@@ -41,6 +46,14 @@ pub fn reply_time(now: Duration, reply: &mut Reply) {
     reply.array(2);
     reply.bulk_int(now.as_secs());
     reply.bulk_int(now.subsec_micros());
+}
+
+fn lolwut(_: &mut Call, args: &Args, reply: &mut Reply) -> Result {
+    if args.len() > 2 && args.is(1, "version") {
+        args.int(2)?;
+    }
+    reply.text(format!("Redis ver. {REDIS_VERSION}\n"));
+    Ok(())
 }
 
 fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {

@@ -5,6 +5,7 @@
 mod activity;
 mod commands;
 mod identity;
+mod key_sizes;
 mod persistence;
 mod replication;
 mod resources;
@@ -123,8 +124,12 @@ fn info(call: &mut Call, db: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
     let (wants_all, wants_default) =
         (names("all") || names("everything"), args.len() == 1 || names("default"));
     let view = View::of(call);
-    reply.text(view.report(Some(db), |title| {
+    let mut report = Report(view.report(Some(db), |title| {
         wants_all || names(title) || (wants_default && !LONG_SECTIONS.contains(&title))
     }));
+    if names("keysizes") {
+        key_sizes::section(db, &mut report);
+    }
+    reply.text(report.0);
     Ok(())
 }
