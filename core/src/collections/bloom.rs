@@ -213,13 +213,14 @@ impl Layer {
         let ideal_probes = halvings - parameters.error_rate.log2();
         let probes = ideal_probes.ceil();
         let allowed = parameters.error_rate.max(STRICTEST_RATE) * share * AIM;
-        let bits =
-            std::iter::successors(Some(items * ideal_probes / LN_2), |bits| Some(bits * 1.01))
-                .take_while(|&bits| {
-                    bits <= MAX_LAYER_BITS && ideal_probes < -f64::from(f64::MIN_EXP)
-                })
-                .find(|&bits| expected_rate(bits, probes, items) <= allowed)?;
-        // A size that divides 2⁶⁴ would leave an item's bits in a plain progression: see below.
+        if ideal_probes >= -f64::from(f64::MIN_EXP) {
+            return None;
+        }
+        let ideal_bits = items * ideal_probes / LN_2;
+        let bits = std::iter::successors(Some(ideal_bits), |bits| Some(bits * 1.01))
+            .take_while(|&bits| bits <= MAX_LAYER_BITS)
+            .find(|&bits| expected_rate(bits, probes, items) <= allowed)?;
+        // A size that divides 2⁶⁴ would leave an item's bits in a plain progression: see `expected_rate`.
         let words = ((bits / 64.0).ceil() as usize | 1).max(3);
         Some(Self::new(words, probes as u64, capacity))
     }

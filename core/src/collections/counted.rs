@@ -8,43 +8,12 @@
 
 use std::ops::Range;
 
+use super::buffer::Buffer;
 use super::packed;
-use crate::keyspace::Entry;
 
 pub const HEADER_BYTES: usize = size_of::<u16>();
 /// The most items, whatever the configuration. Larger counts are free to mean something else.
 pub const MAX_LEN: usize = 0xff00;
-
-/// Bytes that can be edited in place: those of a record, or of a vector.
-pub trait Buffer {
-    fn bytes(&self) -> &[u8];
-
-    /// Replaces `range` with `len` unspecified bytes, and returns all the bytes.
-    fn make_room(&mut self, range: Range<usize>, len: usize) -> &mut [u8];
-}
-
-impl Buffer for Entry<'_> {
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        self.bytes()
-    }
-
-    #[inline]
-    fn make_room(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
-        self.make_room(range, len)
-    }
-}
-
-impl Buffer for Vec<u8> {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
-
-    fn make_room(&mut self, range: Range<usize>, len: usize) -> &mut [u8] {
-        crate::store::resize_range(self, range, len);
-        self
-    }
-}
 
 #[inline]
 pub fn len(bytes: &[u8]) -> usize {
@@ -103,13 +72,6 @@ pub fn cut(buffer: &mut impl Buffer, span: Range<usize>) -> &mut [u8] {
 }
 
 #[inline]
-pub fn past_header(span: Range<usize>) -> Range<usize> {
+fn past_header(span: Range<usize>) -> Range<usize> {
     HEADER_BYTES + span.start..HEADER_BYTES + span.end
-}
-
-/// Equality for a search through many strings. Names that are equally long mostly differ at their
-/// end, which is cheaper to look at than a call of `memcmp`.
-#[inline(always)]
-pub fn same(one: &[u8], other: &[u8]) -> bool {
-    one.len() == other.len() && one.last() == other.last() && one == other
 }

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use fastrand::Rng;
 
 use super::prelude::*;
+use crate::collections::selector;
 
 const OUT_OF_RANGE: CommandError = CommandError::Fixed("ERR value is out of range");
 /// How many draws show well enough how long all of them will be.
@@ -30,15 +31,6 @@ pub trait Population {
 pub fn one<P: Population>(from: &P, rng: &mut Rng) -> Option<P::Item> {
     let size = Some(from.size()).filter(|&size| size > 0)?;
     from.draw(rng).map(|(_, item)| item).or_else(|| from.items().nth(rng.usize(..size)))
-}
-
-/// Says of each of `size` items in turn whether it is among `count` random ones.
-pub fn selector(mut count: usize, mut size: usize, rng: &mut Rng) -> impl FnMut() -> bool {
-    move || {
-        let chosen = count >= size || rng.usize(..size) < count;
-        (count, size) = (count - usize::from(chosen), size - 1);
-        chosen
-    }
 }
 
 /// What follows the key: `count [WITHVALUES]`.

@@ -24,7 +24,7 @@ pub enum FieldTtl {
 pub struct HashMut<'a> {
     entry: Entry<'a>,
     settings: &'a Settings,
-    now: Millis,
+    horizon: Millis,
     event: Event,
     changed: bool,
 }
@@ -32,8 +32,14 @@ pub struct HashMut<'a> {
 impl<'a> HashMut<'a> {
     #[inline(always)]
     pub fn open(db: &'a mut Keyspace, key: &'a [u8], event: Event) -> Result<Self> {
-        let (settings, now) = (db.settings(), db.horizon());
-        Ok(Self { entry: db.edit(key, Kind::Hash, event)?, settings, now, event, changed: false })
+        let (settings, horizon) = (db.settings(), db.horizon());
+        Ok(Self {
+            entry: db.edit(key, Kind::Hash, event)?,
+            settings,
+            horizon,
+            event,
+            changed: false,
+        })
     }
 
     #[inline(always)]
@@ -53,12 +59,12 @@ impl<'a> HashMut<'a> {
     /// Removes those of these fields that have lapsed. A command does so before it reads them.
     #[inline(always)]
     pub fn reap<'n>(&mut self, names: impl Iterator<Item = &'n [u8]>) {
-        let now = self.now;
-        if self.view().has_lapsed_fields(now) {
+        let horizon = self.horizon;
+        if self.view().has_lapsed_fields(horizon) {
             self.expiring(|hash| {
                 let (key, mut removed) = (hash.entry.key(), Removed::default());
                 let lapsed =
-                    names.filter(|name| hash.view().is_lapsed(name, now) && hash.remove(name));
+                    names.filter(|name| hash.view().is_lapsed(name, horizon) && hash.remove(name));
                 let count = lapsed.map(|name| removed.push(name)).count();
                 if let Some(effects) = hash.entry.effects() {
                     effects.report_lapsed_fields(key, &removed);
@@ -70,8 +76,8 @@ impl<'a> HashMut<'a> {
 
     /// Removes every field that has lapsed.
     pub fn reap_all(&mut self) {
-        let now = self.now;
-        self.expiring(|hash| hash.entry.expire_parts(now));
+        let horizon = self.horizon;
+        self.expiring(|hash| hash.entry.expire_parts(horizon));
     }
 
     /// Sets fields, and returns how many are new.
@@ -136,7 +142,7 @@ impl<'a> HashMut<'a> {
     }
 
     /// Takes a form that can hold deadlines. Redis does so even for a command that then sets none.
-    pub fn expect_deadlines(&mut self) {
+    pub fn prepare_for_deadlines(&mut self) {
         if self.entry.value().is_some_and(|value| value.any_object().is_none()) {
             self.entry.put(Content::object(TimedHash::new(self.entry.bytes())), Ttl::Keep);
         }
@@ -179,7 +185,7 @@ impl<'a> HashMut<'a> {
 
     /// A small hash that exists.
     fn timed(&mut self) -> &mut TimedHash {
-        self.expect_deadlines();
+        self.prepare_for_deadlines();
         self.entry.object_mut().expect("the hash exists and is small")
     }
 

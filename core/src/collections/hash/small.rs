@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use super::{Hash, NEVER};
 use crate::Millis;
-use crate::collections::counted::{self, Buffer};
+use crate::collections::buffer::Buffer;
 use crate::collections::map::Pair;
-use crate::collections::packed;
+use crate::collections::{counted, packed, same};
 use crate::store::Object;
 use crate::weight::{self, Samples};
 
@@ -32,7 +32,7 @@ pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<Found<'a>> {
     let (mut strings, mut position) = (packed::iter(counted::body(bytes)), 0);
     loop {
         let (start, candidate, value) = (strings.offset(), strings.next()?, strings.next()?);
-        if counted::same(candidate, name) {
+        if same(candidate, name) {
             return Some(Found { position, value, span: start..strings.offset() });
         }
         position += 1;

@@ -19,7 +19,7 @@ use dense::Registers;
 use estimate::Histogram;
 use sparse::{Cursor, Raise};
 
-use crate::keyspace::Entry;
+use super::buffer::Buffer;
 use crate::{CommandError, Result};
 
 const NOT_A_SKETCH: CommandError =
@@ -105,42 +105,6 @@ pub fn cached_count(bytes: &[u8]) -> Result<Option<i64>> {
     Ok((count >= 0).then_some(count))
 }
 
-/// A string that can be edited in place.
-pub trait Storage {
-    fn bytes(&self) -> &[u8];
-    fn bytes_mut(&mut self) -> &mut [u8];
-    fn replace(&mut self, range: Range<usize>, bytes: &[u8]);
-}
-
-impl Storage for Entry<'_> {
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        self.bytes()
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        self.bytes_mut()
-    }
-
-    fn replace(&mut self, range: Range<usize>, bytes: &[u8]) {
-        self.splice(range, bytes);
-    }
-}
-
-impl Storage for Vec<u8> {
-    fn bytes(&self) -> &[u8] {
-        self
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        self
-    }
-
-    fn replace(&mut self, range: Range<usize>, bytes: &[u8]) {
-        self.splice(range, bytes.iter().copied());
-    }
-}
-
 /// A HyperLogLog that is held for writing. It writes to its storage only what changes.
 pub struct SketchMut<S> {
     pub storage: S,
@@ -148,7 +112,7 @@ pub struct SketchMut<S> {
     max_sparse_bytes: usize,
 }
 
-impl<S: Storage> SketchMut<S> {
+impl<S: Buffer> SketchMut<S> {
     #[inline]
     pub fn open(storage: S, max_sparse_bytes: usize) -> Result<Self> {
         Sketch::parse(storage.bytes())?;

@@ -4,7 +4,7 @@
 //! it past `list-max-listpack-size`, and a listpack again once removals bring it down to half.
 
 use super::chunks::Chunks;
-use crate::number::parse_int;
+use crate::collections::listpack;
 
 const LISTPACK_HEADER_BYTES: usize = 7;
 /// The size of a listpack that is limited by its number of elements.
@@ -41,7 +41,7 @@ pub enum Encoding {
 impl Encoding {
     pub fn listpack_of(chunks: &Chunks) -> Self {
         let elements = chunks.pieces(0..chunks.len()).flatten();
-        let bytes: usize = elements.map(|element| listpack_size(element.bytes)).sum();
+        let bytes: usize = elements.map(|element| listpack::size(element.bytes)).sum();
         Self::Listpack(LISTPACK_HEADER_BYTES + bytes)
     }
 
@@ -79,31 +79,14 @@ impl Encoding {
     #[inline]
     pub fn add(&mut self, element: &[u8]) {
         if let Self::Listpack(bytes) = self {
-            *bytes += listpack_size(element);
+            *bytes += listpack::size(element);
         }
     }
 
     #[inline]
     pub fn remove(&mut self, element: &[u8], times: usize) {
         if let Self::Listpack(bytes) = self {
-            *bytes -= listpack_size(element) * times;
+            *bytes -= listpack::size(element) * times;
         }
     }
-}
-
-/// An entry's tag and contents, and then its length at 7 bits a byte.
-#[inline]
-fn listpack_size(element: &[u8]) -> usize {
-    let tagged = match (parse_int(element), element.len()) {
-        (Some(0..128), _) => 1,
-        (Some(-0x1000..0x1000), _) => 2,
-        (Some(-0x8000..0x8000), _) => 3,
-        (Some(-0x80_0000..0x80_0000), _) => 4,
-        (Some(-0x8000_0000..0x8000_0000), _) => 5,
-        (Some(_), _) => 9,
-        (None, len @ ..64) => len + 1,
-        (None, len @ ..4096) => len + 2,
-        (None, len) => len + 5,
-    };
-    crate::collections::packed::size(tagged)
 }

@@ -20,10 +20,13 @@ use chunks::Chunks;
 use encoding::{Encoding, Limit};
 use run::{Run, RunMut};
 
-use crate::keyspace::{Entry, Ttl};
+use super::same;
+use crate::Result;
+use crate::event::Event;
+use crate::keyspace::{Entry, Keyspace, Ttl};
 use crate::resp::{Args, Reply, SharedBytes};
 use crate::settings::Settings;
-use crate::store::{Content, Form, Object, Value};
+use crate::store::{Content, Form, Kind, Object, Value};
 use crate::weight::Samples;
 
 const MAX_PACKED_BYTES: usize = 2048;
@@ -63,7 +66,7 @@ impl<'a> Element<'a> {
 
     #[inline(always)]
     pub fn is(self, other: &[u8]) -> bool {
-        run::same(self.bytes, other)
+        same(self.bytes, other)
     }
 
     #[inline(always)]
@@ -256,16 +259,18 @@ impl<'a> List<'a> {
     }
 }
 
-/// A list that is held for writing. Only what changes it counts as a change of its key.
+/// A list that is held for writing. A missing key is an empty one, and only what changes the list
+/// counts as a change of its key.
 pub struct ListMut<'e> {
     pub entry: Entry<'e>,
     limit: Limit,
 }
 
 impl<'e> ListMut<'e> {
-    #[inline]
-    pub fn new(entry: Entry<'e>, settings: &Settings) -> Self {
-        Self { entry, limit: Limit(settings.list_max_listpack_size) }
+    #[inline(always)]
+    pub fn open(db: &'e mut Keyspace, key: &'e [u8], event: Event) -> Result<Self> {
+        let limit = Limit(db.settings().list_max_listpack_size);
+        Ok(Self { entry: db.edit(key, Kind::List, event)?, limit })
     }
 
     #[inline]
@@ -366,10 +371,8 @@ impl<'e> ListMut<'e> {
         encoding.before_growth(limit, chunks.len() + 1, element.bytes.len());
         encoding.add(element.bytes);
         if matches!(encoding, Encoding::Listpack(_)) {
-            chunks
-                .pieces(positions.clone())
-                .flatten()
-                .for_each(|old| encoding.remove(old.bytes, 1));
+            let replaced = chunks.pieces(positions.clone()).flatten();
+            replaced.for_each(|old| encoding.remove(old.bytes, 1));
         }
         chunks.replace(positions.clone(), element);
         if !positions.is_empty() {

@@ -11,6 +11,7 @@
 use std::ops::Range;
 
 use super::End;
+use crate::collections::same;
 use crate::resp::SHARE_FROM_BYTES;
 
 const LONG: u8 = 0x80;
@@ -128,13 +129,6 @@ impl<'a> Run<'a> {
         }
         (found, end.outermost(passed, self.bytes.len()))
     }
-}
-
-/// Equality for searches. Ids and numbers of one length mostly differ in their last byte, and
-/// checking that saves the call.
-#[inline(always)]
-pub fn same(one: &[u8], other: &[u8]) -> bool {
-    one.last() == other.last() && one == other
 }
 
 /// What holds a run and can resize it.

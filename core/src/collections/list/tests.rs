@@ -5,10 +5,8 @@ use std::collections::VecDeque;
 use proptest::prelude::*;
 
 use super::*;
-use crate::event::Event;
-use crate::keyspace::{Keyspace, with_test_keyspace};
+use crate::keyspace::with_test_keyspace;
 use crate::resp::SHARE_FROM_BYTES;
-use crate::store::Kind;
 
 type Model = VecDeque<Vec<u8>>;
 
@@ -45,8 +43,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn edit<'e>(db: &'e mut Keyspace) -> ListMut<'e> {
-    let settings = db.settings();
-    ListMut::new(db.edit(b"list", Kind::List, Event::LSet).unwrap(), settings)
+    ListMut::open(db, b"list", Event::LSet).unwrap()
 }
 
 fn apply(list: &mut ListMut, model: &mut Model, step: Step) {

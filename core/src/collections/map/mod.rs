@@ -44,11 +44,7 @@ pub struct Map {
 
 impl Map {
     /// How many keys one call of [`Self::prefetch`] covers.
-    pub const PREFETCH_WINDOW: usize = 16;
-
-    pub fn new(hasher: KeyHasher) -> Self {
-        Self::with_capacity(hasher, 0)
-    }
+    const PREFETCH_WINDOW: usize = 16;
 
     /// A map that is about to get `len` entries. Those that come from another map come in hash
     /// order, and would pile up in the first buckets of a map that grew as they came.
@@ -102,7 +98,7 @@ impl Map {
         self.get(key).is_some()
     }
 
-    /// Loads the entries of the first [`Self::PREFETCH_WINDOW`] keys, with their cache misses overlapped.
+    /// Loads the entries of a window of keys, with their cache misses overlapped.
     #[inline]
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
         if self.chunks.depth() == 0 || keys.size_hint().1 == Some(0) {
@@ -120,28 +116,18 @@ impl Map {
     /// Sets a key's value, and tells whether the key is new.
     #[inline]
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> bool {
-        let len = self.len;
-        self.update(key, |old| (old != Some(value)).then_some(value));
-        self.len > len
-    }
-
-    /// Shows `decide` a key's value, if it has one, and stores the value that it returns, if any.
-    #[inline]
-    pub fn update<V: AsRef<[u8]>>(
-        &mut self,
-        key: &[u8],
-        decide: impl FnOnce(Option<&[u8]>) -> Option<V>,
-    ) {
         let hash = self.hasher.hash(key);
         let index = self.chunks.locate(hash);
         let chunk = &mut self.chunks[index];
         let spot = chunk.find(hash, key);
-        let Some(value) = decide(spot.map(|(_, offset)| chunk.pair_at(offset).1)) else { return };
+        if spot.is_some_and(|(_, offset)| chunk.pair_at(offset).1 == value) {
+            return false;
+        }
         let chunk = Arc::make_mut(chunk);
         match spot {
-            Some(spot) => chunk.replace(hash, spot, (key, value.as_ref())),
+            Some(spot) => chunk.replace(hash, spot, (key, value)),
             None => {
-                chunk.insert(hash, (key, value.as_ref()));
+                chunk.insert(hash, (key, value));
                 self.len += 1;
                 self.chunk_len_bound = self.chunk_len_bound.max(chunk.len());
             }
@@ -151,23 +137,17 @@ impl Map {
         } else if spot.is_some() && chunk.is_wasteful() {
             self.shrink(index);
         }
+        spot.is_none()
     }
 
     /// Removes a key, and tells whether it was there.
     #[inline]
     pub fn remove(&mut self, key: &[u8]) -> bool {
-        self.take(key, |_| ()).is_some()
-    }
-
-    /// Removes a key, and returns what `read` makes of its value.
-    #[inline]
-    pub fn take<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Option<T> {
         let hash = self.hasher.hash(key);
         let index = self.chunks.locate(hash);
-        let spot = self.chunks[index].find(hash, key)?;
-        let read = read(self.chunks[index].pair_at(spot.1).1);
+        let Some(spot) = self.chunks[index].find(hash, key) else { return false };
         self.remove_at(index, hash, spot);
-        Some(read)
+        true
     }
 
     /// The entries, in no particular order.

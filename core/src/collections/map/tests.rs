@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::*;
 
 fn new_map() -> Map {
-    Map::new(KeyHasher::new([1, 2, 3, 4]))
+    Map::with_capacity(KeyHasher::new([1, 2, 3, 4]), 0)
 }
 
 fn key(number: u32) -> Vec<u8> {
@@ -38,7 +38,7 @@ proptest! {
             for key in (first..first + count).map(key) {
                 let value = vec![first as u8; value_len];
                 match action {
-                    0 => prop_assert_eq!(map.take(&key, <[u8]>::to_vec), model.remove(&key)),
+                    0 => prop_assert_eq!(map.remove(&key), model.remove(&key).is_some()),
                     1 => {
                         let taken = map.take_random(&mut rng, |(key, _)| model.remove(key));
                         prop_assert!(taken.map_or(model.is_empty(), |value| value.is_some()));

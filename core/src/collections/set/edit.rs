@@ -1,12 +1,13 @@
 //! Changing a set, and moving it to a larger form when the configured limits say so.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
 use super::{LargeSet, Member, Set, ints};
 use crate::Result;
 use crate::collections::map::{self, Map};
-use crate::collections::{counted, packed};
-use crate::commands::sampling::selector;
+use crate::collections::{counted, packed, selector};
 use crate::event::Event;
 use crate::keyspace::{Entry, Keyspace, Ttl};
 use crate::number::parse_int;
@@ -69,7 +70,7 @@ impl<'a> SetMut<'a> {
     ) -> usize {
         let count = members.len();
         if count > 1 {
-            self.expect(count, members.clone().next().and_then(parse_int).is_some());
+            self.prepare_for(count, members.clone().next().and_then(parse_int).is_some());
         }
         self.each(members, Self::insert_packed, |map, member| map.insert(member, &[]))
     }
@@ -80,7 +81,7 @@ impl<'a> SetMut<'a> {
         &mut self,
         members: impl ExactSizeIterator<Item = &'m [u8]> + Clone,
     ) -> usize {
-        self.each(members, |set, member| Some(set.remove_packed(Member::Text(member))), Map::remove)
+        self.each(members, |set, member| Some(set.remove_packed(member)), Map::remove)
     }
 
     /// Removes `count` random members, or all if there are no more, and shows each to `visit`.
@@ -134,7 +135,7 @@ impl<'a> SetMut<'a> {
     }
 
     /// Like Redis, takes the form that `count` members need before looking at which are new.
-    fn expect(&mut self, count: usize, starts_with_int: bool) {
+    fn prepare_for(&mut self, count: usize, starts_with_int: bool) {
         let fits_ints = count <= self.settings.set_max_intset_entries;
         let fits = match self.view() {
             Set::Listed([]) if starts_with_int && fits_ints => true,
@@ -182,8 +183,8 @@ impl<'a> SetMut<'a> {
     }
 
     #[inline]
-    fn remove_packed(&mut self, member: Member) -> bool {
-        self.view().span_of(member).map(|span| self.cut(span)).is_some()
+    fn remove_packed(&mut self, member: &[u8]) -> bool {
+        self.view().span_of(Member::Text(member)).map(|span| self.cut(span)).is_some()
     }
 
     fn pop_one_packed(&mut self, rng: &mut Rng, visit: impl FnOnce(Member)) {
@@ -203,7 +204,13 @@ impl<'a> SetMut<'a> {
     fn pop_many_packed(&mut self, count: usize, rng: &mut Rng, mut visit: impl FnMut(Member)) {
         let set = self.view();
         let mut is_chosen = selector(count, set.len(), rng);
-        let kept = set.iter().filter(|&member| is_chosen().then(|| visit(member)).is_none());
+        let kept = set.iter().filter(|&member| {
+            let is_popped = is_chosen();
+            if is_popped {
+                visit(member);
+            }
+            !is_popped
+        });
         let bytes = match set {
             Set::Ints(_) => ints::pack(&kept.filter_map(Member::to_int).collect::<Vec<_>>()),
             _ => list_of(kept),
@@ -212,7 +219,7 @@ impl<'a> SetMut<'a> {
     }
 
     #[inline]
-    fn cut(&mut self, span: std::ops::Range<usize>) {
+    fn cut(&mut self, span: Range<usize>) {
         match self.view() {
             Set::Ints(_) => _ = counted::cut(&mut self.entry, span),
             _ => counted::remove(&mut self.entry, span),

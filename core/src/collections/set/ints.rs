@@ -8,7 +8,8 @@
 
 use std::ops::Range;
 
-use crate::collections::counted::{self, Buffer, HEADER_BYTES, MAX_LEN};
+use crate::collections::buffer::Buffer;
+use crate::collections::counted::{self, HEADER_BYTES, MAX_LEN};
 
 #[derive(Clone, Copy)]
 pub struct Ints<'a> {
@@ -99,6 +100,5 @@ pub fn insert(buffer: &mut impl Buffer, rank: usize, number: i64) {
     }
     let mut numbers: Vec<_> = ints.unwrap_or(Ints::EMPTY).iter().collect();
     numbers.insert(rank, number);
-    let widened = pack(&numbers);
-    buffer.make_room(0..buffer.bytes().len(), widened.len()).copy_from_slice(&widened);
+    buffer.replace(0..buffer.bytes().len(), &pack(&numbers));
 }

@@ -13,7 +13,7 @@ pub use edit::SetMut;
 use ints::Ints;
 
 use super::map::Map;
-use super::{counted, packed};
+use super::{counted, packed, same};
 use crate::number::parse_int;
 use crate::store::{Form, Object, Value};
 use crate::weight::Samples;
@@ -139,7 +139,7 @@ impl<'a> Set<'a> {
             Self::Ints(ints) => ints.search(member.to_int()?).ok().map(|rank| ints.span(rank)),
             Self::Listed(bytes) => member.with_bytes(|member| {
                 let mut spans = packed::spans(counted::body(bytes));
-                spans.find(|&(_, text)| counted::same(text, member)).map(|(span, _)| span)
+                spans.find(|&(_, text)| same(text, member)).map(|(span, _)| span)
             }),
             Self::Large(_) => None,
         }

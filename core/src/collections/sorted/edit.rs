@@ -88,7 +88,7 @@ impl<'a> SortedSetMut<'a> {
 
     /// Turns large at once if so many members are on their way that it would anyway.
     #[inline]
-    pub fn expect(&mut self, members: usize) {
+    pub fn prepare_for(&mut self, members: usize) {
         if members > self.limits.len && matches!(self.view(), SortedSet::Packed(_)) {
             self.enlarge();
         }
@@ -120,9 +120,7 @@ impl<'a> SortedSetMut<'a> {
             Some(tree) => tree.remove(member),
             None => {
                 let found = self.entry.run().find(member, run::tag(member));
-                found
-                    .map(|position| RunMut::remove(&mut self.entry, position..position + 1))
-                    .is_some()
+                found.map(|at| RunMut::remove(&mut self.entry, at..at + 1)).is_some()
             }
         };
         self.changed |= removed;

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use super::Scored;
 use crate::collections::allocation_bytes;
-use crate::collections::counted::Buffer;
+use crate::collections::buffer::Buffer;
 use crate::store::resize_range;
 
 const SLOT_BYTES: usize = 12;
@@ -175,7 +175,7 @@ pub trait RunMut: Buffer {
         let run = self.run();
         let (len, members) = (run.len(), run.start(positions.start)..run.start(positions.end));
         let slot_bytes = positions.len() * SLOT_BYTES;
-        let bytes = self.make_room(0..0, 0);
+        let bytes = self.bytes_mut();
         let slots = &mut bytes.as_chunks_mut().0[..len];
         move_starts(&mut slots[..positions.start], -(slot_bytes as isize));
         move_starts(&mut slots[positions.end..], -((slot_bytes + members.len()) as isize));
@@ -188,7 +188,7 @@ pub trait RunMut: Buffer {
     fn rescore(&mut self, position: usize, new: Scored, tag: u8) {
         let target = self.run().position_for(new);
         if target == position || target == position + 1 {
-            let slot = &mut self.make_room(0..0, 0)[position * SLOT_BYTES..];
+            let slot = &mut self.bytes_mut()[position * SLOT_BYTES..];
             return slot[..TAG_AT].copy_from_slice(&new.score.to_le_bytes());
         }
         self.remove(position..position + 1);

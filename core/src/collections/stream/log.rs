@@ -237,7 +237,7 @@ impl Log {
     }
 
     pub fn weight(&self, samples: Samples) -> usize {
-        self.sealed.weight(samples, |_, node| node.held_bytes())
-            + self.newest.as_ref().map_or(0, Node::held_bytes)
+        self.sealed.weight(samples, |_, node| node.weight())
+            + self.newest.as_ref().map_or(0, Node::weight)
     }
 }

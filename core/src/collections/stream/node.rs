@@ -15,12 +15,15 @@
 use std::sync::Arc;
 
 use super::Id;
-use crate::collections::packed;
+use crate::collections::{listpack, packed};
 use crate::number::parse_int;
 use crate::settings::Settings;
+use crate::weight;
 
 /// Bounds what one deletion moves or one write copies, whatever the configuration says.
-const MAX_WEIGHT: usize = 1 << 18;
+const MAX_NODE_BYTES: usize = 1 << 18;
+/// What the listpack of a node takes before it has names or entries.
+const EMPTY_LISTPACK_BYTES: usize = 13;
 const MORE: u8 = 0x80;
 const MAX_NUMBER_BYTES: usize = 10;
 
@@ -63,7 +66,7 @@ pub(super) struct Node {
     appended: u32,
     /// How large Redis's node of those entries is. Ending nodes where Redis does makes approximate
     /// trimming remove the same entries.
-    weight: usize,
+    listpack_bytes: usize,
 }
 
 impl Node {
@@ -71,10 +74,11 @@ impl Node {
     pub fn new<'a>(id: Id, fields: impl Fields<'a>, expected_bytes: usize) -> Self {
         let framing = (2 * fields.len() + 5) * MAX_NUMBER_BYTES;
         let needed = text_len(fields.clone()) + framing;
-        let mut bytes = Vec::with_capacity(needed.max(expected_bytes.min(MAX_WEIGHT)));
-        let weight = weight::EMPTY_NODE + push_names(&mut bytes, fields.clone());
+        let mut bytes = Vec::with_capacity(needed.max(expected_bytes.min(MAX_NODE_BYTES)));
+        let listpack_bytes = EMPTY_LISTPACK_BYTES + push_names(&mut bytes, fields.clone());
         let (names_len, bytes) = (bytes.len(), Arc::new(bytes));
-        let mut node = Self { base: id, last: id, bytes, names_len, len: 0, appended: 0, weight };
+        let mut node =
+            Self { base: id, last: id, bytes, names_len, len: 0, appended: 0, listpack_bytes };
         node.push(id, fields);
         node
     }
@@ -84,15 +88,16 @@ impl Node {
         self.len as usize
     }
 
-    pub fn held_bytes(&self) -> usize {
-        crate::weight::of_string(&self.bytes)
+    pub fn weight(&self) -> usize {
+        weight::of_string(&self.bytes)
     }
 
     #[inline]
     pub fn has_room<'a>(&self, fields: impl Fields<'a>, limits: NodeLimits) -> bool {
-        let max_weight = if limits.bytes == 0 { MAX_WEIGHT } else { limits.bytes.min(MAX_WEIGHT) };
+        let max_bytes =
+            if limits.bytes == 0 { MAX_NODE_BYTES } else { limits.bytes.min(MAX_NODE_BYTES) };
         (limits.entries == 0 || (self.appended as usize) < limits.entries)
-            && self.weight + text_len(fields) < max_weight
+            && self.listpack_bytes + text_len(fields) < max_bytes
     }
 
     #[inline]
@@ -101,7 +106,9 @@ impl Node {
         let names = fields.clone().map(|(name, _)| name);
         let shares_names = packed::iter(&bytes[..self.names_len]).eq(names.clone());
         let (ms, seq) = (id.ms - self.base.ms, id.seq.wrapping_sub(self.base.seq));
-        let mut weight = weight::entry(ms, seq, fields.len());
+        // Besides its fields, Redis's entry has flags, an ID and a count of its items.
+        let framing = [0, ms as i64, seq as i64, fields.len() as i64 + 3];
+        let mut added: usize = framing.into_iter().map(listpack::int_size).sum();
 
         let start = bytes.len();
         bytes.push(0);
@@ -111,13 +118,13 @@ impl Node {
             bytes.push(0);
         } else {
             push_number(bytes, names.map(|name| packed::size(name.len()) as u64).sum());
-            weight += push_names(bytes, fields.clone());
+            added += push_names(bytes, fields.clone());
         }
-        weight += fields.map(|(_, value)| push_value(bytes, value)).sum::<usize>();
+        added += fields.map(|(_, value)| push_value(bytes, value)).sum::<usize>();
         frame(bytes, start);
 
         (self.last, self.len, self.appended) = (id, self.len + 1, self.appended + 1);
-        self.weight += weight;
+        self.listpack_bytes += added;
     }
 
     /// Gives back its spare room, and returns its size.
@@ -251,17 +258,17 @@ fn text_len<'a>(fields: impl Fields<'a>) -> usize {
     fields.map(|(name, value)| name.len() + value.len()).sum()
 }
 
-/// Returns their weight.
+/// Returns what they and their count take in a listpack.
 fn push_names<'a>(bytes: &mut Vec<u8>, fields: impl Fields<'a>) -> usize {
-    let mut total = weight::integer(fields.len() as i64);
+    let mut total = listpack::int_size(fields.len() as i64);
     for (name, _) in fields {
         packed::push(bytes, name);
-        total += weight::text(name, parse_int(name));
+        total += listpack::size(name);
     }
     total
 }
 
-/// Returns its weight.
+/// Returns what it takes in a listpack.
 #[inline]
 fn push_value(bytes: &mut Vec<u8>, value: &[u8]) -> usize {
     let number = parse_int(value);
@@ -272,7 +279,7 @@ fn push_value(bytes: &mut Vec<u8>, value: &[u8]) -> usize {
             bytes.extend_from_slice(value);
         }
     }
-    weight::text(value, number)
+    number.map_or_else(|| listpack::text_size(value.len()), listpack::int_size)
 }
 
 /// Puts the size at both ends of the last entry, for which one byte was left at `start`.
@@ -318,38 +325,4 @@ fn take_number(bytes: &mut &[u8]) -> u64 {
     let (number, width) = read_number(bytes.iter());
     *bytes = &bytes[width..];
     number
-}
-
-/// The bytes that things take in the listpack of one of Redis's nodes.
-mod weight {
-    pub const EMPTY_NODE: usize = 13;
-
-    /// An entry without its names and values: its flags, ID and item count.
-    #[inline]
-    pub fn entry(ms: u64, seq: u64, field_count: usize) -> usize {
-        [0, ms as i64, seq as i64, field_count as i64 + 3].into_iter().map(integer).sum()
-    }
-
-    #[inline]
-    pub fn integer(number: i64) -> usize {
-        match number {
-            0..0x80 => 2,
-            -0x1000..0x1000 => 3,
-            -0x8000..0x8000 => 4,
-            -0x80_0000..0x80_0000 => 5,
-            -0x8000_0000..0x8000_0000 => 6,
-            _ => 10,
-        }
-    }
-
-    #[inline]
-    pub fn text(text: &[u8], as_number: Option<i64>) -> usize {
-        match (as_number, text.len()) {
-            (Some(number), _) => integer(number),
-            (None, len @ ..64) => len + 2,
-            (None, len @ ..126) => len + 3,
-            (None, len @ ..4096) => len + 4,
-            (None, len) => len + 7,
-        }
-    }
 }

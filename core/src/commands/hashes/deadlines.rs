@@ -190,7 +190,7 @@ fn set_deadlines(
         return Err(TWO_CONDITIONS);
     }
     hash.then(event_of(deadline, horizon));
-    hash.expect_deadlines();
+    hash.prepare_for_deadlines();
     answer_each(hash, names(args, fields.clone()), reply, |hash, name, reply| {
         let view = hash.view();
         reply.int(if view.get(name).is_none() {
@@ -285,7 +285,7 @@ fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         hash.then(event_of(deadline, horizon));
     }
     if ttl.chosen.is_some() {
-        hash.expect_deadlines();
+        hash.prepare_for_deadlines();
     }
     answer_each(hash, names(args, fields.clone()), reply, |hash, name, reply| {
         let value = hash.view().get(name);
@@ -328,7 +328,7 @@ fn hsetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     );
     if let Some(Ttl::At(deadline)) = ttl.chosen {
         hash.then(event_of(deadline, horizon));
-        hash.expect_deadlines();
+        hash.prepare_for_deadlines();
         names.for_each(|name| _ = expire(&mut hash, name, deadline, horizon));
     }
     drop(hash);

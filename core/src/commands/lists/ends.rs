@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::edit;
 use crate::collections::list::End::{self, Left, Right};
 use crate::collections::list::{Element, ListMut};
 use crate::commands::pops::{MultiPop, at_least, deadline_in_seconds};
@@ -137,7 +136,7 @@ fn rpushx(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn push(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: End, missing: IfMissing) -> Result {
-    let mut list = edit(db, args.bytes(1), end.push_event())?;
+    let mut list = ListMut::open(db, args.bytes(1), end.push_event())?;
     let elements = (2..args.len()).map(|index| Element::of_arg(args, index));
     let is_wanted = list.entry.exists() || missing == IfMissing::Create;
     reply.count(if is_wanted { list.push(end, elements) } else { 0 });
@@ -158,7 +157,7 @@ fn pop(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: End, name: &'stat
         3 => Some(at_least(args, 2, 0, CommandError::NotPositive)?),
         _ => return Err(CommandError::WrongArity(name)),
     };
-    let mut list = edit(db, args.bytes(1), end.pop_event())?;
+    let mut list = ListMut::open(db, args.bytes(1), end.pop_event())?;
     match (list.entry.exists(), count) {
         (true, _) => take(&mut list, end, count, reply),
         (false, None) => reply.null(),
@@ -184,7 +183,7 @@ fn take_from_first(
     count: Option<usize>,
 ) -> Result<bool> {
     for key in keys.map(|index| args.bytes(index)) {
-        let mut list = edit(db, key, end.pop_event())?;
+        let mut list = ListMut::open(db, key, end.pop_event())?;
         if list.entry.exists() {
             reply.array(2);
             reply.bulk(key);
@@ -259,7 +258,7 @@ fn move_or_wait(
 ) -> Result {
     let wait = timeout_index.map(|index| deadline_in_seconds(args, index, db.now())).transpose()?;
     let (source, destination) = (args.bytes(1), args.bytes(2));
-    let mut list = edit(db, source, to.push_event())?;
+    let mut list = ListMut::open(db, source, to.push_event())?;
     if !list.entry.exists() {
         drop(list);
         if let Some(deadline) = wait.filter(|_| db.may_block()) {
@@ -279,8 +278,8 @@ fn move_or_wait(
         drop(list);
     } else {
         drop(list);
-        edit(db, destination, to.push_event())?.push(to, elements);
-        edit(db, source, from.pop_event())?.pop(from, 1, |_| {});
+        ListMut::open(db, destination, to.push_event())?.push(to, elements);
+        ListMut::open(db, source, from.pop_event())?.pop(from, 1, |_| {});
     }
     if let Some(mut effects) = db.effects() {
         effects.report(effect!["LMOVE", source, destination, from.word(), to.word()]);

@@ -1,7 +1,6 @@
 //! Reading and editing a list by position or by value.
 
-use super::edit;
-use crate::collections::list::{Element, End, List};
+use crate::collections::list::{Element, End, List, ListMut};
 use crate::commands::pops::at_least;
 use crate::commands::prelude::*;
 use crate::commands::ranges;
@@ -138,7 +137,7 @@ fn lpos(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn lset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let mut list = edit(db, args.bytes(1), Event::LSet)?;
+    let mut list = ListMut::open(db, args.bytes(1), Event::LSet)?;
     if !list.entry.exists() {
         return Err(CommandError::NoSuchKey);
     }
@@ -151,7 +150,7 @@ fn lset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 fn linsert(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let sides = ["before", "after"];
     let past_pivot = sides.iter().position(|side| args.is(2, side)).ok_or(CommandError::Syntax)?;
-    let mut list = edit(db, args.bytes(1), Event::LInsert)?;
+    let mut list = ListMut::open(db, args.bytes(1), Event::LInsert)?;
     let (view, pivot) = (list.view(), args.bytes(3));
     let (len, found) = (view.len(), view.iter().position(|element| element.is(pivot)));
     match found {
@@ -168,14 +167,14 @@ fn lrem(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     // Redis 7.0 takes the lowest count too, and passes it on.
     let is_lowest = db.applies_effects() && args.int(2)? == i64::MIN;
     let (end, limit) = if is_lowest { (End::Right, 0) } else { from_an_end(args, 2)? };
-    let mut list = edit(db, args.bytes(1), Event::LRem)?;
+    let mut list = ListMut::open(db, args.bytes(1), Event::LRem)?;
     reply.count(list.remove_equal(args.bytes(3), end, zero_means_all(limit)));
     Ok(())
 }
 
 fn ltrim(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (first, last) = (args.int(2)?, args.int(3)?);
-    let mut list = edit(db, args.bytes(1), Event::LTrim)?;
+    let mut list = ListMut::open(db, args.bytes(1), Event::LTrim)?;
     if list.entry.exists() {
         list.trim(ranges::between(first, last, list.view().len()));
         // Redis announces a trim that removed nothing, too.

@@ -112,7 +112,7 @@ impl AddOptions {
     pub fn add(self, db: &mut Keyspace, key: &[u8], new: &[Scored], reply: &mut Reply) -> Result {
         let mut set = SortedSetMut::open(db, key, Event::ZAdd)?;
         if !(self.contains(Self::XX) && set.view().is_empty()) {
-            set.expect(new.len());
+            set.prepare_for(new.len());
         }
         let mut count = 0;
         for &Scored { score, member } in new {
