@@ -1,23 +1,25 @@
 //! The commands that work on keys, a family to a module.
 
+mod arguments;
 mod bitmaps;
 mod bloom;
-pub mod deadline;
+mod deadline;
 mod effects;
 mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
 mod lists;
-pub mod pops;
+mod pops;
 mod pubsub;
-pub mod ranges;
-pub mod sampling;
+mod ranges;
+mod sampling;
 mod scan;
 mod sets;
 mod sort;
 mod streams;
 mod strings;
+mod timeout;
 mod zsets;
 
 use crate::collections::set::Set;

@@ -1,47 +1,23 @@
-//! The arguments that pops of lists and of sorted sets share: time-outs, and those of `*MPOP`.
+//! The keys and arguments that pops of lists and of both kinds of set share.
 
 use std::ops::Range;
 
 use super::prelude::*;
-use crate::Millis;
 
-const BAD_SECONDS: CommandError = CommandError::Fixed("ERR timeout is not a float or out of range");
-const BAD_MILLIS: CommandError =
-    CommandError::Fixed("ERR timeout is not an integer or out of range");
-const NEGATIVE_TIMEOUT: CommandError = CommandError::Fixed("ERR timeout is negative");
-const HUGE_TIMEOUT: CommandError = CommandError::Fixed("ERR timeout is out of range");
-pub const BAD_NUMKEYS: CommandError = CommandError::Fixed("ERR numkeys should be greater than 0");
+pub const POPPED: &[Keys] = &[Keys::at(1, &[RW, Read, Delete])];
+/// Those of a blocking pop, which its time-out follows.
+pub const FIRST_POPPED: &[Keys] = &[Keys::range(1, -2, 1, &[RW, Read, Delete])];
+
 const BAD_COUNT: CommandError = CommandError::Fixed("ERR count should be greater than 0");
 
-/// When a wait of the seconds at `index` ends. A wait of 0 never does.
+/// The count of `key [count]`.
 #[inline]
-pub fn deadline_in_seconds(args: &Args, index: usize, now: Millis) -> Result<Option<Millis>> {
-    let millis = match args.int(index) {
-        Ok(seconds) => seconds as f64 * 1000.0,
-        Err(_) => (args.float(index).or(Err(BAD_SECONDS))? * 1000.0).ceil(),
-    };
-    // The conversion saturates, and no deadline is that far.
-    deadline(millis as i64, now)
-}
-
-/// When a wait of the milliseconds at `index` ends. A wait of 0 never does.
-pub fn deadline_in_millis(args: &Args, index: usize, now: Millis) -> Result<Option<Millis>> {
-    deadline(args.int(index).or(Err(BAD_MILLIS))?, now)
-}
-
-fn deadline(millis: i64, now: Millis) -> Result<Option<Millis>> {
-    match millis {
-        ..0 => Err(NEGATIVE_TIMEOUT),
-        0 => Ok(None),
-        _ => now.checked_add(millis).map(Some).ok_or(HUGE_TIMEOUT),
+pub fn optional_count(args: &Args) -> Result<Option<usize>> {
+    match args.len() {
+        2 => Ok(None),
+        3 => args.at_least(2, 0, CommandError::NotPositive).map(Some),
+        _ => Err(CommandError::Syntax),
     }
-}
-
-/// The integer at `index`, which must be at least `least`. Anything else is `error`.
-#[inline]
-pub fn at_least(args: &Args, index: usize, least: usize, error: CommandError) -> Result<usize> {
-    let number = args.int(index).ok().and_then(|number| usize::try_from(number).ok());
-    number.filter(|&number| number >= least).ok_or(error)
 }
 
 /// `numkeys key... end [COUNT count]`.
@@ -59,14 +35,14 @@ impl<End> MultiPop<End> {
         index: usize,
         parse_end: impl FnOnce(&Args, usize) -> Result<End>,
     ) -> Result<Self> {
-        let keys = index + 1..index + 1 + at_least(args, index, 1, BAD_NUMKEYS)?;
+        let keys = args.counted_keys(index)?;
         if keys.end >= args.len() {
             return Err(CommandError::Syntax);
         }
         let end = parse_end(args, keys.end)?;
         let (mut count, mut next) = (1, keys.end + 1);
-        if args.is(next, "count") && next + 1 < args.len() {
-            count = at_least(args, next + 1, 1, BAD_COUNT)?;
+        if args.is_option(next, "count", 1) {
+            count = args.at_least(next + 1, 1, BAD_COUNT)?;
             next += 2;
         }
         if next < args.len() { Err(CommandError::Syntax) } else { Ok(Self { keys, end, count }) }

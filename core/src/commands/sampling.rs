@@ -28,50 +28,56 @@ pub trait Population {
 }
 
 /// A random item, if there is any.
-pub fn one<P: Population>(from: &P, rng: &mut Rng) -> Option<P::Item> {
+fn one<P: Population>(from: &P, rng: &mut Rng) -> Option<P::Item> {
     let size = Some(from.size()).filter(|&size| size > 0)?;
     from.draw(rng).map(|(_, item)| item).or_else(|| from.items().nth(rng.usize(..size)))
 }
 
-/// What follows the key: `count [WITHVALUES]`.
-#[derive(Clone, Copy)]
+/// What follows the key, `[count [WITHVALUES]]`, and what it takes to draw that.
 pub struct Sample {
-    /// Negative if members may repeat.
-    count: i64,
+    /// Negative if members may repeat. None asks for one member, outside an array.
+    count: Option<i64>,
     pub with_values: bool,
+    rng: Rng,
+    max_bytes: usize,
 }
 
 impl Sample {
-    /// Parses what follows the key, if anything does. `keyword` asks for values, if there are any.
-    pub fn parse(args: &Args, keyword: Option<&str>) -> Result<Option<Self>> {
-        match (args.len(), keyword) {
-            (..=2, _) => return Ok(None),
+    /// `keyword` asks for values, if there are any.
+    #[inline]
+    pub fn parse(db: &mut Keyspace, args: &Args, keyword: Option<&str>) -> Result<Self> {
+        let count = match (args.len(), keyword) {
+            (..=2, _) => None,
             (4.., None) => return Err(CommandError::Syntax),
-            _ => {}
-        }
-        let count = args.int_in(2, -i64::MAX..=i64::MAX)?;
+            _ => Some(args.int_in(2, -i64::MAX..=i64::MAX)?),
+        };
         let with_values = keyword.is_some_and(|keyword| args.is(3, keyword));
         if args.len() > 3 + usize::from(with_values) {
             return Err(CommandError::Syntax);
         }
-        if with_values && count.abs() > i64::MAX / 2 {
+        if with_values && count.is_some_and(|count| count.abs() > i64::MAX / 2) {
             return Err(OUT_OF_RANGE);
         }
-        Ok(Some(Self { count, with_values }))
+        Ok(Self { count, with_values, rng: db.rng(), max_bytes: db.settings().proto_max_bulk_len })
     }
 
     /// Replies with the sample. `write` adds an item's member, and its value if that was asked for.
-    /// `max_bytes` is `proto-max-bulk-len`.
     pub fn reply<P: Population>(
-        self,
+        mut self,
         from: &P,
-        rng: &mut Rng,
-        max_bytes: usize,
         reply: &mut Reply,
         write: impl Fn(P::Item, &mut Reply),
     ) -> Result {
-        let (size, wanted) = (from.size(), self.count.unsigned_abs() as usize);
-        let repeats = self.count < 0 && size > 0;
+        let rng = &mut self.rng;
+        let Some(asked) = self.count else {
+            match one(from, rng) {
+                Some(item) => write(item, reply),
+                None => reply.null(),
+            }
+            return Ok(());
+        };
+        let (size, wanted) = (from.size(), asked.unsigned_abs() as usize);
+        let repeats = asked < 0 && size > 0;
         let count = if repeats { wanted } else { wanted.min(size) };
         let nested = self.with_values && reply.is_resp3();
         reply.array(if self.with_values && !nested { count * 2 } else { count });
@@ -101,7 +107,7 @@ impl Sample {
             } else {
                 written
             };
-            if expected > max_bytes && drawn > 1 {
+            if expected > self.max_bytes && drawn > 1 {
                 return Err(OUT_OF_RANGE);
             }
         }

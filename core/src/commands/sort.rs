@@ -162,7 +162,7 @@ impl<'a> Options<'a> {
     fn parse(args: &Args<'a>, storing: Storing) -> Result<Self> {
         let (mut options, mut index) = (Self::default(), 2);
         while index < args.len() {
-            let takes = |word, operands| args.is(index, word) && index + operands < args.len();
+            let takes = |word, operands| args.is_option(index, word, operands);
             if takes("asc", 0) || takes("desc", 0) {
                 options.is_descending = takes("desc", 0);
             } else if takes("alpha", 0) {

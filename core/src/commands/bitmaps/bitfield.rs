@@ -105,10 +105,8 @@ enum Overflow {
 
 impl Overflow {
     fn parse(args: &Args, index: usize) -> Result<Self> {
-        [("wrap", Self::Wrap), ("sat", Self::Saturate), ("fail", Self::Fail)]
-            .into_iter()
-            .find_map(|(name, overflow)| args.is(index, name).then_some(overflow))
-            .ok_or(BAD_OVERFLOW)
+        let choices = [("wrap", Self::Wrap), ("sat", Self::Saturate), ("fail", Self::Fail)];
+        args.one_of(index, &choices).ok_or(BAD_OVERFLOW)
     }
 
     fn fit(self, value: i128, field: Field) -> Option<i64> {
@@ -136,7 +134,7 @@ fn for_each_operation(
 ) -> Result {
     let (mut index, mut overflow) = (2, Overflow::Wrap);
     while index < args.len() {
-        let is = |name, operands| args.is(index, name) && index + operands < args.len();
+        let is = |name, operands| args.is_option(index, name, operands);
         let field = || Field::parse(args.bytes(index + 1), args.bytes(index + 2), max_bytes);
         if is("get", 2) {
             visit(field()?, Action::Get, overflow);

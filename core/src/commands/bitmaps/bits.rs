@@ -101,13 +101,10 @@ fn bitpos(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 
 /// How many bits a range counts at a time, by the optional word at `index`.
 fn unit_bits(args: &Args, index: usize) -> Result<usize> {
-    if index >= args.len() || args.is(index, "byte") {
-        Ok(8)
-    } else if args.is(index, "bit") {
-        Ok(1)
-    } else {
-        Err(CommandError::Syntax)
+    if index >= args.len() {
+        return Ok(8);
     }
+    args.one_of(index, &[("byte", 8), ("bit", 1)]).ok_or(CommandError::Syntax)
 }
 
 #[inline]

@@ -53,8 +53,7 @@ fn parse_point(args: &Args, index: usize) -> Result<Point> {
 /// How many meters the unit at `index` has.
 fn parse_unit(args: &Args, index: usize) -> Result<f64> {
     let units = [("m", 1.0), ("km", 1000.0), ("ft", 0.3048), ("mi", 1609.34)];
-    let named = units.into_iter().find(|(name, _)| args.is(index, name));
-    named.map(|(_, meters)| meters).ok_or(UNKNOWN_UNIT)
+    args.one_of(index, &units).ok_or(UNKNOWN_UNIT)
 }
 
 fn reply_point(point: Point, reply: &mut Reply) {

@@ -270,7 +270,7 @@ impl<'a> Query<'a> {
     }
 
     fn read_area_option(&mut self, args: &Args, index: usize, set: SortedSet) -> Result<usize> {
-        let has = |word, operands| args.is(index, word) && index + operands < args.len();
+        let has = |word, operands| args.is_option(index, word, operands);
         if has("frommember", 1) && self.origin != Some(Origin::Point) {
             self.read_member(args, index + 1, set)
         } else if has("fromlonlat", 2) && self.origin != Some(Origin::Member) {

@@ -1,7 +1,7 @@
 //! Commands that set, read and clear the deadlines of a hash's fields.
 
 use super::effects::{report_deadlines, report_fields};
-use super::field_list::{Grammar, answer_each, names, pairs, trailing_fields};
+use super::field_list::{Grammar, answer_each, trailing_fields};
 use super::{READS, read};
 use crate::Millis;
 use crate::collections::hash::{FieldTtl, HashMut};
@@ -191,7 +191,7 @@ fn set_deadlines(
     }
     hash.then(event_of(deadline, horizon));
     hash.prepare_for_deadlines();
-    answer_each(hash, names(args, fields.clone()), reply, |hash, name, reply| {
+    answer_each(hash, args.within(fields.clone()), reply, |hash, name, reply| {
         let view = hash.view();
         reply.int(if view.get(name).is_none() {
             NO_FIELD
@@ -201,7 +201,7 @@ fn set_deadlines(
             REFUSED
         });
     });
-    report_deadlines(db, args.bytes(1), names(args, fields), Ttl::At(deadline));
+    report_deadlines(db, args.bytes(1), args.within(fields), Ttl::At(deadline));
     Ok(())
 }
 
@@ -287,7 +287,7 @@ fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if ttl.chosen.is_some() {
         hash.prepare_for_deadlines();
     }
-    answer_each(hash, names(args, fields.clone()), reply, |hash, name, reply| {
+    answer_each(hash, args.within(fields.clone()), reply, |hash, name, reply| {
         let value = hash.view().get(name);
         reply.bulk_or_null(value);
         match value.and(ttl.chosen) {
@@ -297,7 +297,7 @@ fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         }
     });
     if let Some(ttl) = ttl.chosen {
-        report_deadlines(db, args.bytes(1), names(args, fields), ttl);
+        report_deadlines(db, args.bytes(1), args.within(fields), ttl);
     }
     Ok(())
 }
@@ -312,7 +312,7 @@ fn hsetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         }
         must_exist.replace(args.is(at, "fxx")).map_or(Ok(1), |_| Err(FXX_WITH_FNX))
     })?;
-    let pairs = pairs(args, fields);
+    let pairs = args.pairs(fields);
     let names = pairs.clone().map(|(name, _)| name);
     let mut hash = HashMut::open(db, args.bytes(1), Event::HSet)?;
     hash.reap(names.clone());

@@ -5,8 +5,7 @@
 use std::ops::Range;
 
 use crate::collections::hash::HashMut;
-use crate::collections::map::{Pair, with_lookahead};
-use crate::commands::pops::at_least;
+use crate::collections::map::with_lookahead;
 use crate::commands::prelude::*;
 
 const MISPLACED: CommandError =
@@ -19,22 +18,6 @@ const REPEATED: CommandError = CommandError::Fixed("ERR FIELDS keyword specified
 const MISSING: CommandError = CommandError::Fixed("ERR missing FIELDS argument");
 const TOO_FEW: CommandError = CommandError::Fixed("ERR wrong number of arguments");
 
-#[inline]
-pub fn names<'a>(
-    args: &Args<'a>,
-    range: Range<usize>,
-) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone {
-    args.from(range.start).take(range.len())
-}
-
-#[inline]
-pub fn pairs<'a>(
-    args: &Args<'a>,
-    range: Range<usize>,
-) -> impl ExactSizeIterator<Item = Pair<'a>> + Clone {
-    range.step_by(2).map(|index| (args.bytes(index), args.bytes(index + 1)))
-}
-
 /// The fields of a command that has nothing else after its key.
 pub fn trailing_fields<'a>(
     args: &Args<'a>,
@@ -42,7 +25,7 @@ pub fn trailing_fields<'a>(
     if !args.is(2, "fields") {
         return Err(MISPLACED);
     }
-    if at_least(args, 3, 1, NOT_POSITIVE)? != args.len() - 4 {
+    if args.at_least(3, 1, NOT_POSITIVE)? != args.len() - 4 {
         return Err(MISCOUNTED);
     }
     Ok(args.from(4))

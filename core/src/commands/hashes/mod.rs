@@ -8,7 +8,7 @@ pub mod writes;
 use std::iter::once;
 
 use super::prelude::*;
-use super::sampling::{self, Population, Sample};
+use super::sampling::{Population, Sample};
 use super::scan::scan_collection;
 use crate::collections::hash::{Hash, HashMut};
 use crate::collections::map::{Pair, with_lookahead};
@@ -206,34 +206,21 @@ impl<'a> Population for Live<'a> {
 }
 
 fn hrandfield(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let sample = Sample::parse(args, Some("withvalues"))?;
-    let (mut rng, max_bytes, horizon) = (db.rng(), db.settings().proto_max_bulk_len, db.horizon());
-    let keeps_lapsed = db.restraints().keeps_lapsed;
+    let sample = Sample::parse(db, args, Some("withvalues"))?;
+    let with_values = sample.with_values;
+    let write = |pair: Pair, reply: &mut Reply| {
+        if with_values { write_pair(pair, reply) } else { write_name(pair, reply) }
+    };
+    let (horizon, keeps_lapsed) = (db.horizon(), db.restraints().keeps_lapsed);
     let mut hash = read(db, args)?;
     if hash.has_lapsed_fields(horizon) {
         if keeps_lapsed {
-            let live = Live(hash.iter_live(horizon).collect());
-            return reply_sample(&live, sample, &mut rng, max_bytes, reply);
+            return sample.reply(&Live(hash.iter_live(horizon).collect()), reply, write);
         }
         HashMut::open(db, args.bytes(1), Event::HExpired)?.reap_all();
         hash = Hash::of(db.peek(args.bytes(1)));
     }
-    reply_sample(&hash, sample, &mut rng, max_bytes, reply)
-}
-
-fn reply_sample<'a>(
-    fields: &impl Population<Item = Pair<'a>>,
-    sample: Option<Sample>,
-    rng: &mut fastrand::Rng,
-    max_bytes: usize,
-    reply: &mut Reply,
-) -> Result {
-    let Some(sample) = sample else {
-        reply.bulk_or_null(sampling::one(fields, rng).map(|(name, _)| name));
-        return Ok(());
-    };
-    let write = if sample.with_values { write_pair } else { write_name };
-    sample.reply(fields, rng, max_bytes, reply, write)
+    sample.reply(&hash, reply, write)
 }
 
 fn hscan(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

@@ -5,7 +5,7 @@
 use std::iter::once;
 
 use super::effects::{report_fields, report_removal};
-use super::field_list::{answer_each, pairs, trailing_fields};
+use super::field_list::{answer_each, trailing_fields};
 use crate::collections::hash::{FieldTtl, HashMut};
 use crate::collections::map::with_lookahead;
 use crate::commands::prelude::*;
@@ -67,7 +67,7 @@ fn set_fields(db: &mut Keyspace, args: &Args, command: &'static str) -> Result<u
         return Err(CommandError::WrongArity(command));
     }
     let mut hash = HashMut::open(db, args.bytes(1), Event::HSet)?;
-    Ok(hash.set_all(pairs(args, 2..args.len()), FieldTtl::Clear))
+    Ok(hash.set_all(args.pairs(2..args.len()), FieldTtl::Clear))
 }
 
 fn hset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

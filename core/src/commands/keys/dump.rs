@@ -71,16 +71,15 @@ impl Options {
         let (mut replaces, mut unit, mut remembered) = (false, Unit::Px, Remembered::default());
         let mut at = PAYLOAD + 1;
         while at < args.len() {
-            let has_number = at + 1 < args.len();
             if args.is(at, "replace") {
                 replaces = true;
             } else if args.is(at, "absttl") {
                 unit = Unit::PxAt;
-            } else if args.is(at, "idletime") && has_number && remembered.frequency.is_none() {
+            } else if args.is_option(at, "idletime", 1) && remembered.frequency.is_none() {
                 at += 1;
                 let seconds = u64::try_from(args.int(at)?).map_err(|_| BAD_IDLE_TIME)?;
                 remembered.idle_seconds = Some(seconds.try_into().unwrap_or(u32::MAX));
-            } else if args.is(at, "freq") && has_number && remembered.idle_seconds.is_none() {
+            } else if args.is_option(at, "freq", 1) && remembered.idle_seconds.is_none() {
                 at += 1;
                 remembered.frequency = Some(args.int(at)?.try_into().map_err(|_| BAD_FREQUENCY)?);
             } else {

@@ -58,7 +58,7 @@ fn copy(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     while at < args.len() {
         if args.is(at, "replace") {
             replace = true;
-        } else if args.is(at, "db") && at + 1 < args.len() {
+        } else if args.is_option(at, "db", 1) {
             at += 1;
             target = db.database(database_number(args, at)?)?;
         } else {

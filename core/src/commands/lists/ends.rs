@@ -6,14 +6,13 @@ use smallvec::SmallVec;
 
 use crate::collections::list::End::{self, Left, Right};
 use crate::collections::list::{Element, ListMut};
-use crate::commands::pops::{MultiPop, at_least, deadline_in_seconds};
+use crate::commands::pops::{FIRST_POPPED, MultiPop, POPPED, optional_count};
 use crate::commands::prelude::*;
+use crate::commands::timeout::deadline_in_seconds;
 use crate::keyspace::Wait;
 use crate::resp::SharedBytes;
 
 const PUSHED: &[Keys] = &[Keys::at(1, &[RW, Insert])];
-const POPPED: &[Keys] = &[Keys::at(1, &[RW, Read, Delete])];
-const FIRST_POPPED: &[Keys] = &[Keys::range(1, -2, 1, &[RW, Read, Delete])];
 const MOVED: &[Keys] = &[Keys::at(1, &[RW, Read, Delete]), Keys::at(2, &[RW, Insert])];
 
 pub const FAMILY: Family = Family {
@@ -95,9 +94,7 @@ pub const FAMILY: Family = Family {
 
 impl End {
     fn parse(args: &Args, index: usize) -> Result<Self> {
-        let ends = [("left", Left), ("right", Right)];
-        let named = ends.into_iter().find(|(word, _)| args.is(index, word));
-        named.map(|(_, end)| end).ok_or(CommandError::Syntax)
+        args.one_of(index, &[("left", Left), ("right", Right)]).ok_or(CommandError::Syntax)
     }
 
     fn word(self) -> &'static str {
@@ -152,11 +149,10 @@ fn rpop(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn pop(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: End, name: &'static str) -> Result {
-    let count = match args.len() {
-        2 => None,
-        3 => Some(at_least(args, 2, 0, CommandError::NotPositive)?),
-        _ => return Err(CommandError::WrongArity(name)),
-    };
+    if args.len() > 3 {
+        return Err(CommandError::WrongArity(name));
+    }
+    let count = optional_count(args)?;
     let mut list = ListMut::open(db, args.bytes(1), end.pop_event())?;
     match (list.entry.exists(), count) {
         (true, _) => take(&mut list, end, count, reply),
@@ -169,7 +165,10 @@ fn pop(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: End, name: &'stat
 /// Pops and replies with one element, or with an array of up to `count`.
 #[inline]
 fn take(list: &mut ListMut, end: End, count: Option<usize>, reply: &mut Reply) {
-    let count = count.map(|count| count.min(list.view().len())).inspect(|&len| reply.array(len));
+    let count = count.map(|count| count.min(list.view().len()));
+    if let Some(count) = count {
+        reply.array(count);
+    }
     list.pop(end, count.unwrap_or(1), |element| element.reply(reply));
 }
 
@@ -182,7 +181,7 @@ fn take_from_first(
     end: End,
     count: Option<usize>,
 ) -> Result<bool> {
-    for key in keys.map(|index| args.bytes(index)) {
+    for key in args.within(keys) {
         let mut list = ListMut::open(db, key, end.pop_event())?;
         if list.entry.exists() {
             reply.array(2);
@@ -296,10 +295,10 @@ enum Carried {
 
 impl Carried {
     fn new(element: Element) -> Self {
-        element
-            .shared
-            .cloned()
-            .map_or_else(|| Self::Copied(SmallVec::from_slice(element.bytes)), Self::Shared)
+        match element.shared {
+            Some(shared) => Self::Shared(shared.clone()),
+            None => Self::Copied(SmallVec::from_slice(element.bytes)),
+        }
     }
 
     fn element(&self) -> Element<'_> {

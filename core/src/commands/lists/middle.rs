@@ -1,7 +1,7 @@
 //! Reading and editing a list by position or by value.
 
 use crate::collections::list::{Element, End, List, ListMut};
-use crate::commands::pops::at_least;
+use crate::commands::arguments::zero_means_all;
 use crate::commands::prelude::*;
 use crate::commands::ranges;
 
@@ -71,10 +71,6 @@ fn from_an_end(args: &Args, index: usize) -> Result<(End, usize)> {
     Ok((if number < 0 { End::Right } else { End::Left }, number.unsigned_abs() as usize))
 }
 
-fn zero_means_all(limit: usize) -> usize {
-    if limit == 0 { usize::MAX } else { limit }
-}
-
 fn llen(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     reply.count(read(db, args)?.len());
     Ok(())
@@ -102,16 +98,16 @@ fn lrange(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 fn lpos(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (mut end, mut rank, mut count, mut max_len) = (End::Left, 1, None, 0);
     for option in (3..args.len()).step_by(2) {
-        let is = |word| args.is(option, word) && option + 1 < args.len();
+        let is = |word| args.is_option(option, word, 1);
         if is("rank") {
             (end, rank) = from_an_end(args, option + 1)?;
             if rank == 0 {
                 return Err(ZERO_RANK);
             }
         } else if is("count") {
-            count = Some(zero_means_all(at_least(args, option + 1, 0, NEGATIVE_COUNT)?));
+            count = Some(zero_means_all(args.at_least(option + 1, 0, NEGATIVE_COUNT)?));
         } else if is("maxlen") {
-            max_len = at_least(args, option + 1, 0, NEGATIVE_MAXLEN)?;
+            max_len = args.at_least(option + 1, 0, NEGATIVE_MAXLEN)?;
         } else {
             return Err(CommandError::Syntax);
         }
@@ -148,8 +144,7 @@ fn lset(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn linsert(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let sides = ["before", "after"];
-    let past_pivot = sides.iter().position(|side| args.is(2, side)).ok_or(CommandError::Syntax)?;
+    let past_pivot = args.one_of(2, &[("before", 0), ("after", 1)]).ok_or(CommandError::Syntax)?;
     let mut list = ListMut::open(db, args.bytes(1), Event::LInsert)?;
     let (view, pivot) = (list.view(), args.bytes(3));
     let (len, found) = (view.len(), view.iter().position(|element| element.is(pivot)));

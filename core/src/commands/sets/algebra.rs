@@ -6,13 +6,11 @@ use super::write_member;
 use crate::collections::set::Set;
 use crate::collections::set::algebra::{Outcome, difference, intersection, union};
 use crate::command::Handler;
-use crate::commands::pops::{BAD_NUMKEYS, at_least};
 use crate::commands::prelude::*;
 use crate::store::KeyHasher;
 
 const TOO_FEW_KEYS: CommandError =
     CommandError::Fixed("ERR Number of keys can't be greater than number of args");
-pub const NEGATIVE_LIMIT: CommandError = CommandError::Fixed("ERR LIMIT can't be negative");
 
 type Operation = for<'a> fn(&mut [Set<'a>], &KeyHasher) -> Outcome<'a>;
 
@@ -80,7 +78,7 @@ pub const FAMILY: Family = Family {
 };
 
 fn read_all<'a>(db: &'a mut Keyspace, args: &Args, keys: Range<usize>) -> Result<Vec<Set<'a>>> {
-    let values = db.get_all(keys.map(|index| args.bytes(index)), &[Kind::Set])?;
+    let values = db.get_all(args.within(keys), &[Kind::Set])?;
     Ok(values.into_iter().map(Set::of).collect())
 }
 
@@ -108,18 +106,18 @@ fn store(
 }
 
 fn sintercard(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let keys = 2..2 + at_least(args, 1, 1, BAD_NUMKEYS)?;
+    let keys = args.counted_keys(1)?;
     if keys.end > args.len() {
         return Err(TOO_FEW_KEYS);
     }
-    let mut limit = 0;
+    let mut limit = usize::MAX;
     for at in (keys.end..args.len()).step_by(2) {
-        if !args.is(at, "limit") || at + 1 == args.len() {
+        if !args.is_option(at, "limit", 1) {
             return Err(CommandError::Syntax);
         }
-        limit = at_least(args, at + 1, 0, NEGATIVE_LIMIT)?;
+        limit = args.cardinality_limit(at + 1)?;
     }
     let mut sets = read_all(db, args, keys)?;
-    reply.count(intersection(&mut sets).take(if limit == 0 { usize::MAX } else { limit }).count());
+    reply.count(intersection(&mut sets).take(limit).count());
     Ok(())
 }

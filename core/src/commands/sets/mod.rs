@@ -4,9 +4,9 @@ pub mod algebra;
 
 use std::iter::once;
 
-use super::pops::at_least;
+use super::pops::{POPPED, optional_count};
 use super::prelude::*;
-use super::sampling::{self, Population, Sample};
+use super::sampling::{Population, Sample};
 use super::scan::scan_collection;
 use crate::collections::map::with_lookahead;
 use crate::collections::set::{Member, Set, SetMut};
@@ -36,7 +36,7 @@ pub const FAMILY: Family = Family {
             .docs("1.0.0", "Takes a member out of one set and puts it into another, in one step."),
         Command::new("spop", AtLeast(2), Run::Keyed(spop))
             .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Delete])])
+            .keys(POPPED)
             .tips(&["nondeterministic_output"])
             .syntax("key [count:int]")
             .docs("1.0.0", "Takes members out of a set at random."),
@@ -115,11 +115,7 @@ fn smove(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn spop(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let count = match args.len() {
-        2 => None,
-        3 => Some(at_least(args, 2, 0, CommandError::NotPositive)?),
-        _ => return Err(CommandError::Syntax),
-    };
+    let count = optional_count(args)?;
     let (key, wants_effects) = (args.bytes(1), db.effects().is_some());
     let mut set = SetMut::open(db, key, Event::SPop)?;
     let len = set.view().len();
@@ -199,17 +195,7 @@ impl<'a> Population for Set<'a> {
 }
 
 fn srandmember(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let sample = Sample::parse(args, None)?;
-    let (mut rng, max_bytes) = (db.rng(), db.settings().proto_max_bulk_len);
-    let set = read(db, args)?;
-    if let Some(sample) = sample {
-        return sample.reply(&set, &mut rng, max_bytes, reply, write_member);
-    }
-    match sampling::one(&set, &mut rng) {
-        Some(member) => write_member(member, reply),
-        None => reply.null(),
-    }
-    Ok(())
+    Sample::parse(db, args, None)?.reply(&read(db, args)?, reply, write_member)
 }
 
 fn sscan(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

@@ -4,7 +4,6 @@ use std::ops::Bound::{Included, Unbounded};
 use std::ops::{Range, RangeInclusive};
 
 use super::*;
-use crate::commands::pops::at_least;
 
 pub const FAMILY: Family = family(&[
     Command::new("xack", AtLeast(4), Run::Keyed(xack))
@@ -66,14 +65,16 @@ impl Nack {
     fn parse(args: &Args) -> Result<Self> {
         let modes =
             [("silent", Recount::Undo), ("fail", Recount::Keep), ("fatal", Recount::Set(i64::MAX))];
-        let (_, recount) = modes.into_iter().find(|(mode, _)| args.is(3, mode)).ok_or(BAD_MODE)?;
+        let recount = args.one_of(3, &modes).ok_or(BAD_MODE)?;
         let (mut nack, mut index) = (Self { ids: 0..0, recount, is_forced: false }, 4);
         while let Some(option) = args.get(index) {
-            let has_value = index + 1 < args.len();
-            if args.is(index, "ids") && has_value {
-                nack.ids = index + 2..index + 2 + at_least(args, index + 1, 1, BAD_ID_COUNT)?;
-                index = Some(nack.ids.end).filter(|&end| end <= args.len()).ok_or(TOO_FEW_IDS)?;
-            } else if args.is(index, "retrycount") && has_value {
+            if args.is_option(index, "ids", 1) {
+                nack.ids = index + 2..index + 2 + args.at_least(index + 1, 1, BAD_ID_COUNT)?;
+                if nack.ids.end > args.len() {
+                    return Err(TOO_FEW_IDS);
+                }
+                index = nack.ids.end;
+            } else if args.is_option(index, "retrycount", 1) {
                 nack.recount = match args.int(index + 1)? {
                     ..0 => return Err(NEGATIVE_RETRIES),
                     count => Recount::Set(count),

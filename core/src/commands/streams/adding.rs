@@ -98,10 +98,10 @@ impl<'a> AddOptions<'a> {
             } else if args.is(index, "nomkstream") {
                 self.must_exist = true;
                 1
-            } else if args.is(index, "idmpauto") && index + 1 < args.len() {
+            } else if args.is_option(index, "idmpauto", 1) {
                 self.set_producer(args.bytes(index + 1), IDMPAUTO_NO_PRODUCER)?;
                 2
-            } else if args.is(index, "idmp") && index + 2 < args.len() {
+            } else if args.is_option(index, "idmp", 2) {
                 self.set_producer(args.bytes(index + 1), IDMP_NO_PRODUCER)?;
                 self.token = Some(non_empty(args.bytes(index + 2), IDMP_NO_TOKEN)?);
                 3
@@ -143,9 +143,7 @@ fn xadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if new_id == NewId::Exactly(Id::ZERO) {
         return Err(ZERO_ID);
     }
-    let fields = (0..words / 2)
-        .map(|pair| first_field + 2 * pair)
-        .map(|name| (args.bytes(name), args.bytes(name + 1)));
+    let fields = args.pairs(first_field..args.len());
 
     let mut entry = db.edit(args.bytes(1), Kind::Stream, Event::XAdd)?;
     let is_new = !entry.exists();
@@ -346,7 +344,7 @@ fn parse_retention(args: &Args, old: Retention) -> Result<Retention> {
             ("IDMP-MAXSIZE", &mut tokens, 10_000, "entries"),
         ]
         .into_iter();
-        let named = parameters.find(|(name, ..)| args.is(index, name) && index + 1 < args.len());
+        let named = parameters.find(|(name, ..)| args.is_option(index, name, 1));
         let (name, parameter, max, unit) = named.ok_or(CommandError::Syntax)?;
         let complain = |complaint| Err(CommandError::formatted(format!("ERR {name} {complaint}")));
         if parameter.is_some() {

@@ -57,7 +57,7 @@ impl Claim {
     fn parse_options(&mut self, args: &Args, mut index: usize, now: Millis) -> Result<Id> {
         let mut last_id = Id::ZERO;
         while let Some(option) = args.get(index) {
-            let takes_value = |name| args.is(index, name) && index + 1 < args.len();
+            let takes_value = |name| args.is_option(index, name, 1);
             let value = |what| int_for(args, index + 1, what, "XCLAIM");
             let mut taken = 2;
             if args.is(index, "force") {
@@ -165,7 +165,7 @@ fn claim_idle(
     let start = ids::start(args.bytes(5))?;
     let (mut count, mut index) = (DEFAULT_COUNT, 6);
     while index < args.len() {
-        if args.is(index, "count") && index + 1 < args.len() {
+        if args.is_option(index, "count", 1) {
             count = args.int_in(index + 1, 1..=MAX_COUNT).or(Err(BAD_COUNT))?;
             index += 2;
         } else if args.is(index, "justid") {

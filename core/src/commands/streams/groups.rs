@@ -55,7 +55,7 @@ impl Options {
             if args.is(index, "mkstream") && args.is(1, "create") {
                 options.makes_stream = true;
                 index += 1;
-            } else if args.is(index, "entriesread") && index + 1 < args.len() {
+            } else if args.is_option(index, "entriesread", 1) {
                 options.entries_read = match args.int(index + 1)? {
                     ..-1 => return Err(BAD_ENTRIES_READ),
                     read => read.try_into().ok(),

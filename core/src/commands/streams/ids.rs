@@ -67,7 +67,7 @@ pub fn list<'a>(
     args: &Args<'a>,
     indexes: Range<usize>,
 ) -> Result<impl Iterator<Item = Id> + Clone + use<'a>> {
-    let ids = args.from(indexes.start).take(indexes.len()).map(exact);
+    let ids = args.within(indexes).map(exact);
     ids.clone().try_for_each(|id| id.map(drop))?;
     Ok(ids.flatten())
 }

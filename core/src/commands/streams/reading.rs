@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::*;
 use crate::command::{Access, Begin, Find, Property};
-use crate::commands::pops::deadline_in_millis;
+use crate::commands::timeout::deadline_in_millis;
 use crate::keyspace::Wait;
 
 pub const FAMILY: Family = family(&[
@@ -99,7 +99,7 @@ fn reply_range<'d, Entries: Iterator<Item = StreamEntry<'d>>>(
 ) -> Result {
     let mut count = i64::MAX;
     for index in (4..args.len()).step_by(2) {
-        if !args.is(index, "count") || index + 1 == args.len() {
+        if !args.is_option(index, "count", 1) {
             return Err(CommandError::Syntax);
         }
         count = args.int(index + 1)?;
@@ -121,11 +121,7 @@ const fn keys_after_streams(from: usize) -> Keys {
 fn find_keys(args: &Args, visit: &mut dyn FnMut(usize, &'static [Access])) {
     let mut index = 1;
     while index < args.len() && !args.is(index, "streams") {
-        index += match () {
-            () if args.is(index, "group") => 3,
-            () if args.is(index, "noack") => 1,
-            () => 2,
-        };
+        index += args.one_of(index, &[("group", 3), ("noack", 1)]).unwrap_or(2);
     }
     key_indexes(args, index).into_iter().flatten().for_each(|key| visit(key, &[RO, Read]));
 }
@@ -161,7 +157,7 @@ impl<'a> ReadOptions<'a> {
             Reader::InGroup => Ok(()),
         };
         loop {
-            let is = |option, values| args.is(index, option) && index + values < args.len();
+            let is = |option, values| args.is_option(index, option, values);
             index += if is("streams", 1) {
                 break;
             } else if is("count", 1) {

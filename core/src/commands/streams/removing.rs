@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::effects::{report_deletions, report_trim};
 use super::*;
 use crate::collections::stream::{Deletion, References, Threshold, Trim, Trimmed};
-use crate::commands::pops::at_least;
 
 pub const FAMILY: Family = family(&[
     Command::new("xtrim", AtLeast(4), Run::Keyed(xtrim))
@@ -116,7 +115,7 @@ fn parse_references(args: &Args, index: usize, chosen: &mut Option<References>) 
     if chosen.is_some() {
         return false;
     }
-    *chosen = words.into_iter().find(|(word, _)| args.is(index, word)).map(|(_, choice)| choice);
+    *chosen = args.one_of(index, &words);
     chosen.is_some()
 }
 
@@ -156,9 +155,9 @@ fn parse_deletion(args: &Args, mut index: usize) -> Result<(References, Range<us
     while index < args.len() {
         if parse_references(args, index, &mut references) {
             index += 1;
-        } else if args.is(index, "ids") && index + 1 < args.len() {
+        } else if args.is_option(index, "ids", 1) {
             let first = index + 2;
-            index = first + at_least(args, index + 1, 1, BAD_ID_COUNT)?;
+            index = first + args.at_least(index + 1, 1, BAD_ID_COUNT)?;
             indexes = Some(first..index);
         } else {
             return Err(CommandError::Syntax);

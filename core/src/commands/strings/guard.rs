@@ -21,7 +21,7 @@ impl Guard {
             ("ifdeq", Self::DigestEqual),
             ("ifdne", Self::DigestUnequal),
         ];
-        guards.into_iter().find_map(|(name, guard)| args.is(index, name).then_some(guard))
+        args.one_of(index, &guards)
     }
 
     /// A missing string equals nothing, and Redis does not look at the operand then.

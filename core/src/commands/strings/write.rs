@@ -7,7 +7,6 @@ use crate::command::Access;
 use crate::commands::deadline::Unit;
 use crate::commands::effects::report_string;
 use crate::commands::prelude::*;
-use crate::number::parse_int;
 
 const TO_EACH_SHARD: &[&str] = &["request_policy:multi_shard", "response_policy:all_succeeded"];
 
@@ -222,8 +221,8 @@ fn msetnx(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn msetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let count = parse_int(args.bytes(1)).filter(|count| (1..=i32::MAX.into()).contains(count));
-    let end = 2 + 2 * count.ok_or(BAD_KEY_COUNT)? as usize;
+    let count = args.int_in(1, 1..=i32::MAX.into()).or(Err(BAD_KEY_COUNT))?;
+    let end = 2 + 2 * count as usize;
     if end > args.len() {
         return Err(TOO_FEW_PAIRS);
     }

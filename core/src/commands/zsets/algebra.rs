@@ -11,9 +11,7 @@ use crate::collections::set::{Member, Set};
 use crate::collections::sorted::{Limits, Scored, SortedSet};
 use crate::command::Handler;
 use crate::commands::effects::{is_hexadecimal, report_outcome};
-use crate::commands::pops::at_least;
 use crate::commands::prelude::*;
-use crate::commands::sets::algebra::NEGATIVE_LIMIT;
 use crate::store::{KeyHasher, Value};
 use Operation::{Difference, Intersection, Union};
 
@@ -156,7 +154,6 @@ struct Request<'a> {
     inputs: Vec<Input<'a>>,
     aggregate: Aggregate,
     with_scores: bool,
-    /// 0 for none.
     limit: usize,
     hasher: KeyHasher,
 }
@@ -175,17 +172,17 @@ impl<'a> Request<'a> {
                 [b"ERR at least 1 input key is needed for '", &name, b"' command"];
             return Err(CommandError::quoting(&pieces));
         };
-        if count as usize > args.len() - first {
+        let keys = first..first + count as usize;
+        if keys.end > args.len() {
             return Err(CommandError::Syntax);
         }
         let hasher = db.hasher();
-        let values =
-            db.get_all(args.from(first).take(count as usize), &[Kind::SortedSet, Kind::Set])?;
+        let values = db.get_all(args.within(keys.clone()), &[Kind::SortedSet, Kind::Set])?;
         let inputs = values.into_iter().map(Input::of).collect();
         let aggregate = Aggregate::Sum;
         let mut request =
-            Self { operation, inputs, aggregate, with_scores: false, limit: 0, hasher };
-        request.read_options(args, first + count as usize, output)?;
+            Self { operation, inputs, aggregate, with_scores: false, limit: usize::MAX, hasher };
+        request.read_options(args, keys.end, output)?;
         if operation != Difference {
             request.inputs.sort_by_key(Input::len);
         }
@@ -195,7 +192,7 @@ impl<'a> Request<'a> {
     fn read_options(&mut self, args: &Args, mut index: usize, output: Output) -> Result {
         let combines = self.operation != Difference && output != Output::Counted;
         while index < args.len() {
-            let has = |word, operands| args.is(index, word) && index + operands < args.len();
+            let has = |word, operands| args.is_option(index, word, operands);
             if combines && has("weights", self.inputs.len()) {
                 for input in &mut self.inputs {
                     index += 1;
@@ -203,13 +200,13 @@ impl<'a> Request<'a> {
                 }
             } else if combines && has("aggregate", 1) {
                 index += 1;
-                let named = Aggregate::NAMES.iter().find(|(name, _)| args.is(index, name));
-                self.aggregate = named.ok_or(CommandError::Syntax)?.1;
+                self.aggregate =
+                    args.one_of(index, &Aggregate::NAMES).ok_or(CommandError::Syntax)?;
             } else if output == Output::Listed && has("withscores", 0) {
                 self.with_scores = true;
             } else if output == Output::Counted && has("limit", 1) {
                 index += 1;
-                self.limit = at_least(args, index, 0, NEGATIVE_LIMIT)?;
+                self.limit = args.cardinality_limit(index)?;
             } else {
                 return Err(CommandError::Syntax);
             }
@@ -301,7 +298,6 @@ fn store(db: &mut Keyspace, args: &Args, reply: &mut Reply, operation: Operation
 
 fn zintercard(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let request = Request::parse(db, args, Intersection, Output::Counted)?;
-    let limit = if request.limit == 0 { usize::MAX } else { request.limit };
-    reply.count(request.intersection().take(limit).count());
+    reply.count(request.intersection().take(request.limit).count());
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::{READ, Scores, family, read};
 use crate::collections::sorted::{Scored, SortedSet, SortedSetMut};
 use crate::commands::effects::is_hexadecimal;
 use crate::commands::prelude::*;
-use crate::commands::sampling::{self, Population, Sample};
+use crate::commands::sampling::{Population, Sample};
 use crate::commands::scan::scan_collection;
 use crate::float::FloatText;
 
@@ -283,15 +283,10 @@ impl<'a> Population for SortedSet<'a> {
 }
 
 fn zrandmember(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let sample = Sample::parse(args, Some("withscores"))?;
-    let (mut rng, max_bytes) = (db.rng(), db.settings().proto_max_bulk_len);
+    let sample = Sample::parse(db, args, Some("withscores"))?;
     let set = read(db, args.bytes(1))?;
-    let Some(sample) = sample else {
-        reply.bulk_or_null(sampling::one(&set, &mut rng).map(|scored| scored.member));
-        return Ok(());
-    };
     let scores = Scores::when(sample.with_values, reply);
-    sample.reply(&set, &mut rng, max_bytes, reply, |scored, reply| scores.write(scored, reply))
+    sample.reply(&set, reply, |scored, reply| scores.write(scored, reply))
 }
 
 fn zscan(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

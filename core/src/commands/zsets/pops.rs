@@ -3,12 +3,10 @@
 use super::{Scores, family};
 use crate::collections::sorted::Direction::{self, Down, Up};
 use crate::collections::sorted::{Members, SortedSetMut};
-use crate::commands::pops::{MultiPop, at_least, deadline_in_seconds};
+use crate::commands::pops::{FIRST_POPPED, MultiPop, POPPED, optional_count};
 use crate::commands::prelude::*;
+use crate::commands::timeout::deadline_in_seconds;
 use crate::keyspace::Wait;
-
-const POPPED: &[Keys] = &[Keys::at(1, &[RW, Read, Delete])];
-const FIRST_POPPED: &[Keys] = &[Keys::range(1, -2, 1, &[RW, Read, Delete])];
 
 pub const FAMILY: Family = family(&[
     Command::new("zpopmin", AtLeast(2), Run::Keyed(|db, args, reply| pop(db, args, reply, Up)))
@@ -53,7 +51,7 @@ fn take(
     show: impl FnOnce(&[u8], Members),
 ) -> Result<bool> {
     let event = if *end == Up { Event::ZPopMin } else { Event::ZPopMax };
-    for key in keys.clone().map(|index| args.bytes(index)) {
+    for key in args.within(keys.clone()) {
         let mut set = SortedSetMut::open(db, key, event)?;
         let view = set.view();
         if !view.is_empty() {
@@ -72,12 +70,9 @@ fn take(
 }
 
 fn pop(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: Direction) -> Result {
-    let (count, scores) = match args.len() {
-        2 => (1, Scores::Flat),
-        3 => (at_least(args, 2, 0, CommandError::NotPositive)?, Scores::when(true, reply)),
-        _ => return Err(CommandError::Syntax),
-    };
-    let pop = MultiPop { keys: 1..2, end, count };
+    let count = optional_count(args)?;
+    let scores = if count.is_some() { Scores::when(true, reply) } else { Scores::Flat };
+    let pop = MultiPop { keys: 1..2, end, count: count.unwrap_or(1) };
     if !take(db, args, &pop, |_, members| scores.reply(members, reply))? {
         reply.array(0);
     }
@@ -96,11 +91,7 @@ fn wait(db: &mut Keyspace, args: &Args, reply: &mut Reply, end: Direction) -> Re
 }
 
 fn parse_end(args: &Args, index: usize) -> Result<Direction> {
-    match (args.is(index, "min"), args.is(index, "max")) {
-        (true, _) => Ok(Up),
-        (_, true) => Ok(Down),
-        _ => Err(CommandError::Syntax),
-    }
+    args.one_of(index, &[("min", Up), ("max", Down)]).ok_or(CommandError::Syntax)
 }
 
 fn reply_with_key(key: &[u8], members: Members, reply: &mut Reply) {

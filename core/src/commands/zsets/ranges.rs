@@ -92,7 +92,7 @@ impl<'a> Query<'a> {
         while index < args.len() {
             if key_index == 1 && args.is(index, "withscores") {
                 with_scores = true;
-            } else if args.is(index, "limit") && index + 2 < args.len() {
+            } else if args.is_option(index, "limit", 2) {
                 (offset, count) = (args.int(index + 1)?, args.int(index + 2)?);
                 index += 2;
             } else if direction.is_none() && args.is(index, "rev") {
