@@ -5,7 +5,6 @@ use super::prelude::*;
 use crate::collections::hyperloglog::{
     CACHE, REGISTERS, Sketch, SketchMut, cached_count, dense, sparse,
 };
-use crate::command::Property;
 use crate::keyspace::Entry;
 
 const MISSING: CommandError = CommandError::Fixed("ERR The specified key does not exist");

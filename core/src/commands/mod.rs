@@ -22,46 +22,48 @@ mod strings;
 mod timeout;
 mod zsets;
 
-use crate::collections::set::Set;
+pub use keys::object::encoding;
+
 use crate::command::Family;
-use crate::store::{Kind, Value};
 
 pub const FAMILIES: &[&Family] = &[
-    // One family a line.
     &pubsub::FAMILY,
-    &bitmaps::BITFIELD,
-    &bitmaps::BITOP,
-    &bitmaps::BITS,
+    &bitmaps::bitfield::FAMILY,
+    &bitmaps::bitop::FAMILY,
+    &bitmaps::bits::FAMILY,
     &bloom::FAMILY,
     &hashes::FAMILY,
     &hashes::deadlines::FAMILY,
     &hashes::writes::FAMILY,
-    &keys::ASKING,
-    &keys::DATABASES,
-    &keys::DUMP,
-    &keys::EXPIRY,
-    &keys::LISTING,
-    &keys::MOVING,
-    &keys::OBJECT,
-    &keys::PRESENCE,
+    &keys::dump::ASKING_FAMILY,
+    &keys::databases::FAMILY,
+    &keys::dump::FAMILY,
+    &keys::expiry::FAMILY,
+    &keys::listing::FAMILY,
+    &keys::moving::FAMILY,
+    &keys::object::FAMILY,
+    &keys::presence::FAMILY,
     &sets::FAMILY,
     &sets::algebra::FAMILY,
     &lists::ends::FAMILY,
     &lists::middle::FAMILY,
     &sort::FAMILY,
-    &streams::ACKNOWLEDGING,
-    &streams::ADDING,
-    &streams::CLAIMING,
-    &streams::GROUPS,
-    &streams::INFO,
-    &streams::READING,
-    &streams::REMOVING,
-    &strings::COUNTERS,
-    &strings::INCREX,
-    &strings::LCS,
-    &strings::PARTS,
-    &strings::READ,
-    &strings::WRITE,
+    &streams::acknowledging::FAMILY,
+    &streams::adding::FAMILY,
+    &streams::metadata::FAMILY,
+    &streams::claiming::FAMILY,
+    &streams::groups::FAMILY,
+    &streams::info::FAMILY,
+    &streams::ranges::FAMILY,
+    &streams::reading::FAMILY,
+    &streams::trimming::FAMILY,
+    &streams::deleting::FAMILY,
+    &strings::counters::FAMILY,
+    &strings::increx::FAMILY,
+    &strings::lcs::FAMILY,
+    &strings::parts::FAMILY,
+    &strings::read::FAMILY,
+    &strings::write::FAMILY,
     &hyperloglog::FAMILY,
     &zsets::algebra::FAMILY,
     &zsets::members::FAMILY,
@@ -70,29 +72,6 @@ pub const FAMILIES: &[&Family] = &[
     &geo::FAMILY,
     &geo::search::FAMILY,
 ];
-
-/// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
-pub fn encoding(value: Value) -> &'static str {
-    if let Some(object) = value.any_object() {
-        return object.encoding();
-    }
-    match value.kind() {
-        Kind::String => string_encoding(value),
-        Kind::Set if matches!(Set::of(Some(value)), Set::Ints(_)) => "intset",
-        _ => "listpack",
-    }
-}
-
-fn string_encoding(value: Value) -> &'static str {
-    /// What Redis fits into one cache line, of a key and its value together.
-    const EMBEDDED_BYTES: usize = 41;
-    match value.bytes() {
-        _ if value.was_edited() => "raw",
-        bytes if crate::number::parse_int(bytes).is_some() => "int",
-        bytes if value.key().len() + bytes.len() <= EMBEDDED_BYTES => "embstr",
-        _ => "raw",
-    }
-}
 
 /// What the module of every family needs.
 mod prelude {

@@ -1,7 +1,7 @@
 //! Publishing, and asking about subscriptions. Subscribing changes a connection, so the server does that.
 
 use super::prelude::*;
-use crate::command::{Channels, Flag, Property};
+use crate::command::{Channels, Flag};
 use crate::glob;
 use crate::pubsub::Scope;
 

@@ -1,12 +1,8 @@
 //! Strings as arrays of bits. Bit 0 is the highest of the first byte, and bits past the end are 0.
 
-mod bitfield;
-mod bitop;
-mod bits;
-
-pub use bitfield::FAMILY as BITFIELD;
-pub use bitop::FAMILY as BITOP;
-pub use bits::FAMILY as BITS;
+pub mod bitfield;
+pub mod bitop;
+pub mod bits;
 
 use super::prelude::*;
 

@@ -7,7 +7,7 @@ pub mod search;
 
 use super::prelude::*;
 use super::zsets::members::{AddOptions, Additions};
-use super::zsets::{READ, read};
+use super::zsets::read;
 use crate::collections::sorted::Scored;
 use grid::Point;
 
@@ -25,17 +25,17 @@ pub const FAMILY: Family = Family {
             .docs("3.2.0", "Puts members at places on the map."),
         Command::new("geopos", AtLeast(2), Run::Keyed(geopos))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax("key [member...]")
             .docs("3.2.0", "Tells where members are, in degrees."),
         Command::new("geohash", AtLeast(2), Run::Keyed(geohash))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax("key [member...]")
             .docs("3.2.0", "Tells where members are, as standard geohashes."),
         Command::new("geodist", AtLeast(4), Run::Keyed(geodist))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax("key member1 member2 [M | KM | FT | MI]")
             .docs("3.2.0", "Measures how far apart two members are."),
     ],

@@ -10,7 +10,7 @@ use crate::collections::sorted::{Direction, Limits, Scored, SortedSet};
 use crate::command::{Access, Begin};
 use crate::commands::effects::report_outcome;
 use crate::commands::prelude::*;
-use crate::commands::zsets::{COPIED, READ, read};
+use crate::commands::zsets::{COPIED, read};
 
 const NO_SUCH_MEMBER: CommandError =
     CommandError::Fixed("ERR could not decode requested zset member");
@@ -29,7 +29,7 @@ const DESTINATION: &[Access] = &[OW, Update];
 const fn radius_keys(first: usize) -> [Keys; 3] {
     let destination = Keys::at(0, DESTINATION);
     [
-        READ[0],
+        Keys::at(1, &[RO, Read]),
         Keys { begin: Begin::Keyword("STORE", first), ..destination },
         Keys { begin: Begin::Keyword("STOREDIST", first), ..destination },
     ]
@@ -37,7 +37,7 @@ const fn radius_keys(first: usize) -> [Keys; 3] {
 
 /// The specifications find only the first use of each keyword, but it is the last that counts.
 fn find_radius_keys(args: &Args, visit: &mut dyn FnMut(usize, &'static [Access])) {
-    visit(1, READ[0].access);
+    visit(1, &[RO, Read]);
     let mut index = 5;
     while index + 1 < args.len() {
         if args.is(index, "store") || args.is(index, "storedist") {
@@ -77,7 +77,7 @@ pub const FAMILY: Family = Family {
     commands: &[
         Command::new("geosearch", AtLeast(7), Run::Keyed(geosearch))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax(search_syntax!("key", "[WITHCOORD] [WITHDIST] [WITHHASH]"))
             .docs("6.2.0", "Lists the members within a circle or a box."),
         Command::new("geosearchstore", AtLeast(8), Run::Keyed(geosearchstore))
@@ -93,7 +93,7 @@ pub const FAMILY: Family = Family {
             .docs("3.2.0", "Lists or stores the members within a circle around a point."),
         Command::new("georadius_ro", AtLeast(6), Run::Keyed(georadius_ro))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax(radius_syntax!("longitude:float latitude:float"))
             .docs("3.2.10", "As GEORADIUS, but cannot store."),
         Command::new("georadiusbymember", AtLeast(5), Run::Keyed(georadiusbymember))
@@ -104,7 +104,7 @@ pub const FAMILY: Family = Family {
             .docs("3.2.0", "Lists or stores the members within a circle around one of them."),
         Command::new("georadiusbymember_ro", AtLeast(5), Run::Keyed(georadiusbymember_ro))
             .flags(&[ReadOnly])
-            .keys(READ)
+            .keys(&[Keys::at(1, &[RO, Read])])
             .syntax(radius_syntax!("member"))
             .docs("3.2.10", "As GEORADIUSBYMEMBER, but cannot store."),
     ],

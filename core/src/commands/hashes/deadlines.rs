@@ -2,7 +2,7 @@
 
 use super::effects::{report_deadlines, report_fields};
 use super::field_list::{Grammar, answer_each, trailing_fields};
-use super::{READS, read};
+use super::read;
 use crate::Millis;
 use crate::collections::hash::{FieldTtl, HashMut};
 use crate::command::Handler;
@@ -42,84 +42,83 @@ const fn setting(name: &'static str, handler: Handler, summary: &'static str) ->
 const fn reading(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::new(name, AtLeast(5), Run::Keyed(handler))
         .flags(&[ReadOnly, Fast])
-        .keys(READS)
+        .keys(const { &[Keys::at(1, &[RO, Read])] })
         .syntax("key FIELDS numfields:int field...")
         .docs("7.4.0", summary)
 }
 
-pub const FAMILY: Family = Family {
-    group: "hash",
-    acl: &[Category::Hash],
-    commands: &[
-        setting(
-            "hexpire",
-            |db, args, reply| set_deadlines(db, args, reply, Unit::Ex, "hexpire"),
-            "Makes fields of a hash lapse after some seconds.",
+pub const FAMILY: Family = super::family(&[
+    setting(
+        "hexpire",
+        |db, args, reply| set_deadlines(db, args, reply, Unit::Ex, "hexpire"),
+        "Makes fields of a hash lapse after some seconds.",
+    )
+    .syntax("key seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+    setting(
+        "hpexpire",
+        |db, args, reply| set_deadlines(db, args, reply, Unit::Px, "hpexpire"),
+        "Makes fields of a hash lapse after some milliseconds.",
+    )
+    .syntax("key milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+    setting(
+        "hexpireat",
+        |db, args, reply| set_deadlines(db, args, reply, Unit::ExAt, "hexpireat"),
+        "Makes fields of a hash lapse at a Unix time in seconds.",
+    )
+    .syntax("key unix-time-seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+    setting(
+        "hpexpireat",
+        |db, args, reply| set_deadlines(db, args, reply, Unit::PxAt, "hpexpireat"),
+        "Makes fields of a hash lapse at a Unix time in milliseconds.",
+    )
+    .syntax("key unix-time-milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
+    reading(
+        "httl",
+        |db, args, reply| read_deadlines(db, args, reply, |at, now| seconds(at - now)),
+        "Tells how many seconds fields of a hash have left.",
+    )
+    .tips(&["nondeterministic_output"]),
+    reading(
+        "hpttl",
+        |db, args, reply| read_deadlines(db, args, reply, |at, now| at - now),
+        "Tells how many milliseconds fields of a hash have left.",
+    )
+    .tips(&["nondeterministic_output"]),
+    reading(
+        "hexpiretime",
+        |db, args, reply| read_deadlines(db, args, reply, |at, _| seconds(at)),
+        "Tells when fields of a hash lapse, as Unix times in seconds.",
+    ),
+    reading(
+        "hpexpiretime",
+        |db, args, reply| read_deadlines(db, args, reply, |at, _| at),
+        "Tells when fields of a hash lapse, as Unix times in milliseconds.",
+    ),
+    Command::new("hpersist", AtLeast(5), Run::Keyed(hpersist))
+        .flags(&[Write, Fast])
+        .keys(UPDATES)
+        .syntax("key FIELDS numfields:int field...")
+        .docs("7.4.0", "Drops the deadlines of fields of a hash."),
+    Command::new("hgetex", AtLeast(5), Run::Keyed(hgetex))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Read, Update])])
+        .syntax(
+            "key [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
+             | PXAT unix-time-milliseconds:int | PERSIST] FIELDS numfields:int field...",
         )
-        .syntax("key seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
-        setting(
-            "hpexpire",
-            |db, args, reply| set_deadlines(db, args, reply, Unit::Px, "hpexpire"),
-            "Makes fields of a hash lapse after some milliseconds.",
+        .docs("8.0.0", "Reads fields of a hash, and sets or drops their deadlines."),
+    Command::new("hsetex", AtLeast(6), Run::Keyed(hsetex))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(UPDATES)
+        .syntax(
+            "key [FNX | FXX] [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
+             | PXAT unix-time-milliseconds:int | KEEPTTL] FIELDS numfields:int (field value)...",
         )
-        .syntax("key milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
-        setting(
-            "hexpireat",
-            |db, args, reply| set_deadlines(db, args, reply, Unit::ExAt, "hexpireat"),
-            "Makes fields of a hash lapse at a Unix time in seconds.",
-        )
-        .syntax("key unix-time-seconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
-        setting(
-            "hpexpireat",
-            |db, args, reply| set_deadlines(db, args, reply, Unit::PxAt, "hpexpireat"),
-            "Makes fields of a hash lapse at a Unix time in milliseconds.",
-        )
-        .syntax("key unix-time-milliseconds:int [NX | XX | GT | LT] FIELDS numfields:int field..."),
-        reading(
-            "httl",
-            |db, args, reply| read_deadlines(db, args, reply, |at, now| seconds(at - now)),
-            "Tells how many seconds fields of a hash have left.",
-        )
-        .tips(&["nondeterministic_output"]),
-        reading(
-            "hpttl",
-            |db, args, reply| read_deadlines(db, args, reply, |at, now| at - now),
-            "Tells how many milliseconds fields of a hash have left.",
-        )
-        .tips(&["nondeterministic_output"]),
-        reading(
-            "hexpiretime",
-            |db, args, reply| read_deadlines(db, args, reply, |at, _| seconds(at)),
-            "Tells when fields of a hash lapse, as Unix times in seconds.",
+        .docs(
+            "8.0.0",
+            "Writes fields of a hash with a deadline, perhaps only if all or none exist.",
         ),
-        reading(
-            "hpexpiretime",
-            |db, args, reply| read_deadlines(db, args, reply, |at, _| at),
-            "Tells when fields of a hash lapse, as Unix times in milliseconds.",
-        ),
-        Command::new("hpersist", AtLeast(5), Run::Keyed(hpersist))
-            .flags(&[Write, Fast])
-            .keys(UPDATES)
-            .syntax("key FIELDS numfields:int field...")
-            .docs("7.4.0", "Drops the deadlines of fields of a hash."),
-        Command::new("hgetex", AtLeast(5), Run::Keyed(hgetex))
-            .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Update])])
-            .syntax(
-                "key [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
-                 | PXAT unix-time-milliseconds:int | PERSIST] FIELDS numfields:int field...",
-            )
-            .docs("8.0.0", "Reads fields of a hash, and sets or drops their deadlines."),
-        Command::new("hsetex", AtLeast(6), Run::Keyed(hsetex))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(UPDATES)
-            .syntax(
-                "key [FNX | FXX] [EX seconds:int | PX milliseconds:int | EXAT unix-time-seconds:int \
-                 | PXAT unix-time-milliseconds:int | KEEPTTL] FIELDS numfields:int (field value)...",
-            )
-            .docs("8.0.0", "Writes fields of a hash with a deadline, perhaps only if all or none exist."),
-    ],
-};
+]);
 
 /// What a command needs of the keyspace to read a deadline while it holds a hash.
 #[derive(Clone, Copy)]

@@ -14,64 +14,61 @@ use crate::collections::hash::{Hash, HashMut};
 use crate::collections::map::{Pair, with_lookahead};
 use crate::command::Handler;
 
-const READS: &[Keys] = &[Keys::at(1, &[RO, Read])];
-const INSPECTS: &[Keys] = &[Keys::at(1, &[RO])];
-
 const fn listing(name: &'static str, handler: Handler, summary: &'static str) -> Command {
     Command::new(name, Exactly(2), Run::Keyed(handler))
         .flags(&[ReadOnly])
-        .keys(READS)
+        .keys(const { &[Keys::at(1, &[RO, Read])] })
         .tips(&["nondeterministic_output_order"])
         .syntax("key")
         .docs("2.0.0", summary)
 }
 
-pub const FAMILY: Family = Family {
-    group: "hash",
-    acl: &[Category::Hash],
-    commands: &[
-        Command::new("hget", Exactly(3), Run::Keyed(hget))
-            .flags(&[ReadOnly, Fast])
-            .keys(READS)
-            .syntax("key field")
-            .docs("2.0.0", "Reads one field of a hash."),
-        Command::new("hmget", AtLeast(3), Run::Keyed(hmget))
-            .flags(&[ReadOnly, Fast])
-            .keys(READS)
-            .syntax("key field...")
-            .docs("2.0.0", "Reads several fields of a hash."),
-        Command::new("hexists", Exactly(3), Run::Keyed(hexists))
-            .flags(&[ReadOnly, Fast])
-            .keys(INSPECTS)
-            .syntax("key field")
-            .docs("2.0.0", "Tells whether a hash has a field."),
-        Command::new("hstrlen", Exactly(3), Run::Keyed(hstrlen))
-            .flags(&[ReadOnly, Fast])
-            .keys(INSPECTS)
-            .syntax("key field")
-            .docs("3.2.0", "Counts the bytes of a field's value."),
-        Command::new("hlen", Exactly(2), Run::Keyed(hlen))
-            .flags(&[ReadOnly, Fast])
-            .keys(INSPECTS)
-            .syntax("key")
-            .docs("2.0.0", "Counts a hash's fields, with lapsed ones that were not removed yet."),
-        listing("hgetall", hgetall, "Reads a whole hash."),
-        listing("hkeys", hkeys, "Reads the names of a hash's fields."),
-        listing("hvals", hvals, "Reads the values of a hash's fields."),
-        Command::new("hrandfield", AtLeast(2), Run::Keyed(hrandfield))
-            .flags(&[ReadOnly])
-            .keys(READS)
-            .tips(&["nondeterministic_output"])
-            .syntax("key [count:int [WITHVALUES]]")
-            .docs("6.2.0", "Draws fields of a hash at random. A negative count allows repeats."),
-        Command::new("hscan", AtLeast(3), Run::Keyed(hscan))
-            .flags(&[ReadOnly])
-            .keys(READS)
-            .tips(&["nondeterministic_output"])
-            .syntax("key cursor:int [MATCH pattern] [COUNT count:int] [NOVALUES]")
-            .docs("2.8.0", "Walks a hash a few fields at a time."),
-    ],
-};
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "hash", acl: &[Category::Hash], commands }
+}
+
+pub const FAMILY: Family = family(&[
+    Command::new("hget", Exactly(3), Run::Keyed(hget))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key field")
+        .docs("2.0.0", "Reads one field of a hash."),
+    Command::new("hmget", AtLeast(3), Run::Keyed(hmget))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key field...")
+        .docs("2.0.0", "Reads several fields of a hash."),
+    Command::new("hexists", Exactly(3), Run::Keyed(hexists))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key field")
+        .docs("2.0.0", "Tells whether a hash has a field."),
+    Command::new("hstrlen", Exactly(3), Run::Keyed(hstrlen))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key field")
+        .docs("3.2.0", "Counts the bytes of a field's value."),
+    Command::new("hlen", Exactly(2), Run::Keyed(hlen))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key")
+        .docs("2.0.0", "Counts a hash's fields, with lapsed ones that were not removed yet."),
+    listing("hgetall", hgetall, "Reads a whole hash."),
+    listing("hkeys", hkeys, "Reads the names of a hash's fields."),
+    listing("hvals", hvals, "Reads the values of a hash's fields."),
+    Command::new("hrandfield", AtLeast(2), Run::Keyed(hrandfield))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .tips(&["nondeterministic_output"])
+        .syntax("key [count:int [WITHVALUES]]")
+        .docs("6.2.0", "Draws fields of a hash at random. A negative count allows repeats."),
+    Command::new("hscan", AtLeast(3), Run::Keyed(hscan))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .tips(&["nondeterministic_output"])
+        .syntax("key cursor:int [MATCH pattern] [COUNT count:int] [NOVALUES]")
+        .docs("2.8.0", "Walks a hash a few fields at a time."),
+]);
 
 #[inline(always)]
 fn read<'a>(db: &'a mut Keyspace, args: &Args) -> Result<Hash<'a>> {

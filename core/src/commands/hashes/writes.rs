@@ -16,50 +16,43 @@ const NOT_AN_INTEGER: CommandError = CommandError::Fixed("ERR hash value is not 
 const NOT_A_FLOAT: CommandError = CommandError::Fixed("ERR hash value is not a float");
 const INFINITE_STEP: CommandError = CommandError::Fixed("ERR value is NaN or Infinity");
 
-pub const FAMILY: Family = Family {
-    group: "hash",
-    acl: &[Category::Hash],
-    commands: &[
-        Command::new("hset", AtLeast(4), Run::Keyed(hset))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Update])])
-            .syntax("key (field value)...")
-            .docs(
-                "2.0.0",
-                "Writes fields of a hash, drops their deadlines, and counts the new ones.",
-            ),
-        Command::new("hmset", AtLeast(4), Run::Keyed(hmset))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Update])])
-            .syntax("key (field value)...")
-            .docs("2.0.0", "As HSET, but answers OK."),
-        Command::new("hsetnx", Exactly(4), Run::Keyed(hsetnx))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Insert])])
-            .syntax("key field value")
-            .docs("2.0.0", "Writes a field that a hash does not have yet."),
-        Command::new("hincrby", Exactly(4), Run::Keyed(hincrby))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Update])])
-            .syntax("key field increment:int")
-            .docs("2.0.0", "Adds to an integer in a hash. A missing field counts as 0."),
-        Command::new("hincrbyfloat", Exactly(4), Run::Keyed(hincrbyfloat))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Update])])
-            .syntax("key field increment:float")
-            .docs("2.6.0", "Adds to a decimal number in a hash. A missing field counts as 0."),
-        Command::new("hdel", AtLeast(3), Run::Keyed(hdel))
-            .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Delete])])
-            .syntax("key field...")
-            .docs("2.0.0", "Takes fields out of a hash, and counts those that were there."),
-        Command::new("hgetdel", AtLeast(5), Run::Keyed(hgetdel))
-            .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Delete])])
-            .syntax("key FIELDS numfields:int field...")
-            .docs("8.0.0", "Takes fields out of a hash, and answers with their values."),
-    ],
-};
+pub const FAMILY: Family = super::family(&[
+    Command::new("hset", AtLeast(4), Run::Keyed(hset))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key (field value)...")
+        .docs("2.0.0", "Writes fields of a hash, drops their deadlines, and counts the new ones."),
+    Command::new("hmset", AtLeast(4), Run::Keyed(hmset))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key (field value)...")
+        .docs("2.0.0", "As HSET, but answers OK."),
+    Command::new("hsetnx", Exactly(4), Run::Keyed(hsetnx))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Insert])])
+        .syntax("key field value")
+        .docs("2.0.0", "Writes a field that a hash does not have yet."),
+    Command::new("hincrby", Exactly(4), Run::Keyed(hincrby))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Read, Update])])
+        .syntax("key field increment:int")
+        .docs("2.0.0", "Adds to an integer in a hash. A missing field counts as 0."),
+    Command::new("hincrbyfloat", Exactly(4), Run::Keyed(hincrbyfloat))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Read, Update])])
+        .syntax("key field increment:float")
+        .docs("2.6.0", "Adds to a decimal number in a hash. A missing field counts as 0."),
+    Command::new("hdel", AtLeast(3), Run::Keyed(hdel))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key field...")
+        .docs("2.0.0", "Takes fields out of a hash, and counts those that were there."),
+    Command::new("hgetdel", AtLeast(5), Run::Keyed(hgetdel))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Read, Delete])])
+        .syntax("key FIELDS numfields:int field...")
+        .docs("8.0.0", "Takes fields out of a hash, and answers with their values."),
+]);
 
 #[inline(always)]
 fn set_fields(db: &mut Keyspace, args: &Args, command: &'static str) -> Result<usize> {

@@ -1,20 +1,12 @@
 //! The commands that work on keys of any kind, and on whole databases.
 
-mod databases;
-mod dump;
-mod expiry;
-mod listing;
-mod moving;
-mod object;
-mod presence;
-
-pub use databases::FAMILY as DATABASES;
-pub use dump::{ASKING_FAMILY as ASKING, FAMILY as DUMP};
-pub use expiry::FAMILY as EXPIRY;
-pub use listing::FAMILY as LISTING;
-pub use moving::FAMILY as MOVING;
-pub use object::FAMILY as OBJECT;
-pub use presence::FAMILY as PRESENCE;
+pub mod databases;
+pub mod dump;
+pub mod expiry;
+pub mod listing;
+pub mod moving;
+pub mod object;
+pub mod presence;
 
 use super::prelude::*;
 

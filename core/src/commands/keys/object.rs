@@ -1,13 +1,15 @@
 //! `OBJECT`: how a value is stored and how it has been used. Asking is not a use.
 
 use super::generic;
+use crate::collections::set::Set;
 use crate::command::Handler;
 use crate::commands::prelude::*;
+use crate::number::parse_int;
 use crate::store::Value;
 
 pub const FAMILY: Family = generic(&[
     Command::container("object").docs("2.2.3", "Tells how a value is stored and used."),
-    question("object|encoding", encoding)
+    question("object|encoding", reply_encoding)
         .docs("2.2.3", "Names the form in which Redis would store the value."),
     question("object|freq", freq).docs(
         "4.0.0",
@@ -27,10 +29,33 @@ const fn question(name: &'static str, handler: Handler) -> Command {
         .syntax("key")
 }
 
-fn encoding(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
+fn reply_encoding(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let value = db.inspect(args.bytes(2));
-    reply.bulk_or_null(value.map(crate::commands::encoding));
+    reply.bulk_or_null(value.map(encoding));
     Ok(())
+}
+
+/// What `OBJECT ENCODING` answers: the form that Redis would have chosen.
+pub fn encoding(value: Value) -> &'static str {
+    if let Some(object) = value.any_object() {
+        return object.encoding();
+    }
+    match value.kind() {
+        Kind::String => string_encoding(value),
+        Kind::Set if matches!(Set::of(Some(value)), Set::Ints(_)) => "intset",
+        _ => "listpack",
+    }
+}
+
+fn string_encoding(value: Value) -> &'static str {
+    /// What Redis fits into one cache line, of a key and its value together.
+    const EMBEDDED_BYTES: usize = 41;
+    match value.bytes() {
+        _ if value.was_edited() => "raw",
+        bytes if parse_int(bytes).is_some() => "int",
+        bytes if value.key().len() + bytes.len() <= EMBEDDED_BYTES => "embstr",
+        _ => "raw",
+    }
 }
 
 fn freq(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {

@@ -15,82 +15,78 @@ use crate::resp::SharedBytes;
 const PUSHED: &[Keys] = &[Keys::at(1, &[RW, Insert])];
 const MOVED: &[Keys] = &[Keys::at(1, &[RW, Read, Delete]), Keys::at(2, &[RW, Insert])];
 
-pub const FAMILY: Family = Family {
-    group: "list",
-    acl: &[Category::List],
-    commands: &[
-        Command::new("lpush", AtLeast(3), Run::Keyed(lpush))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(PUSHED)
-            .syntax("key element...")
-            .docs("1.0.0", "Adds elements at the head of a list, one after another."),
-        Command::new("rpush", AtLeast(3), Run::Keyed(rpush))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(PUSHED)
-            .syntax("key element...")
-            .docs("1.0.0", "Adds elements at the tail of a list."),
-        Command::new("lpushx", AtLeast(3), Run::Keyed(lpushx))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(PUSHED)
-            .syntax("key element...")
-            .docs("2.2.0", "As LPUSH, but leaves a missing key missing."),
-        Command::new("rpushx", AtLeast(3), Run::Keyed(rpushx))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(PUSHED)
-            .syntax("key element...")
-            .docs("2.2.0", "As RPUSH, but leaves a missing key missing."),
-        Command::new("lpop", AtLeast(2), Run::Keyed(lpop))
-            .flags(&[Write, Fast])
-            .keys(POPPED)
-            .syntax("key [count:int]")
-            .docs("1.0.0", "Takes elements from the head of a list."),
-        Command::new("rpop", AtLeast(2), Run::Keyed(rpop))
-            .flags(&[Write, Fast])
-            .keys(POPPED)
-            .syntax("key [count:int]")
-            .docs("1.0.0", "Takes elements from the tail of a list."),
-        Command::new("blpop", AtLeast(3), Run::Keyed(blpop))
-            .flags(&[Write, Blocking])
-            .keys(FIRST_POPPED)
-            .syntax("key... timeout:float")
-            .docs("2.0.0", "Takes the head of the first list that has one, or waits for one."),
-        Command::new("brpop", AtLeast(3), Run::Keyed(brpop))
-            .flags(&[Write, Blocking])
-            .keys(FIRST_POPPED)
-            .syntax("key... timeout:float")
-            .docs("2.0.0", "Takes the tail of the first list that has one, or waits for one."),
-        Command::new("lmpop", AtLeast(4), Run::Keyed(lmpop))
-            .flags(&[Write])
-            .keys(&[Keys::counted(1, 1, &[RW, Read, Delete])])
-            .syntax("numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
-            .docs("7.0.0", "Takes elements from one end of the first list that has any."),
-        Command::new("blmpop", AtLeast(5), Run::Keyed(blmpop))
-            .flags(&[Write, Blocking])
-            .keys(&[Keys::counted(2, 1, &[RW, Read, Delete])])
-            .syntax("timeout:float numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
-            .docs("7.0.0", "As LMPOP, but waits while all the lists are empty."),
-        Command::new("lmove", Exactly(5), Run::Keyed(lmove))
-            .flags(&[Write, DenyOom])
-            .keys(MOVED)
-            .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT)")
-            .docs("6.2.0", "Carries an element from an end of one list to an end of another."),
-        Command::new("blmove", Exactly(6), Run::Keyed(blmove))
-            .flags(&[Write, DenyOom, Blocking])
-            .keys(MOVED)
-            .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT) timeout:float")
-            .docs("6.2.0", "As LMOVE, but waits while the source is empty."),
-        Command::new("rpoplpush", Exactly(3), Run::Keyed(rpoplpush))
-            .flags(&[Write, DenyOom])
-            .keys(MOVED)
-            .syntax("source:key destination:key")
-            .docs("1.2.0", "As LMOVE from RIGHT to LEFT."),
-        Command::new("brpoplpush", Exactly(4), Run::Keyed(brpoplpush))
-            .flags(&[Write, DenyOom, Blocking])
-            .keys(MOVED)
-            .syntax("source:key destination:key timeout:float")
-            .docs("2.2.0", "As BLMOVE from RIGHT to LEFT."),
-    ],
-};
+pub const FAMILY: Family = super::family(&[
+    Command::new("lpush", AtLeast(3), Run::Keyed(lpush))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(PUSHED)
+        .syntax("key element...")
+        .docs("1.0.0", "Adds elements at the head of a list, one after another."),
+    Command::new("rpush", AtLeast(3), Run::Keyed(rpush))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(PUSHED)
+        .syntax("key element...")
+        .docs("1.0.0", "Adds elements at the tail of a list."),
+    Command::new("lpushx", AtLeast(3), Run::Keyed(lpushx))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(PUSHED)
+        .syntax("key element...")
+        .docs("2.2.0", "As LPUSH, but leaves a missing key missing."),
+    Command::new("rpushx", AtLeast(3), Run::Keyed(rpushx))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(PUSHED)
+        .syntax("key element...")
+        .docs("2.2.0", "As RPUSH, but leaves a missing key missing."),
+    Command::new("lpop", AtLeast(2), Run::Keyed(lpop))
+        .flags(&[Write, Fast])
+        .keys(POPPED)
+        .syntax("key [count:int]")
+        .docs("1.0.0", "Takes elements from the head of a list."),
+    Command::new("rpop", AtLeast(2), Run::Keyed(rpop))
+        .flags(&[Write, Fast])
+        .keys(POPPED)
+        .syntax("key [count:int]")
+        .docs("1.0.0", "Takes elements from the tail of a list."),
+    Command::new("blpop", AtLeast(3), Run::Keyed(blpop))
+        .flags(&[Write, Blocking])
+        .keys(FIRST_POPPED)
+        .syntax("key... timeout:float")
+        .docs("2.0.0", "Takes the head of the first list that has one, or waits for one."),
+    Command::new("brpop", AtLeast(3), Run::Keyed(brpop))
+        .flags(&[Write, Blocking])
+        .keys(FIRST_POPPED)
+        .syntax("key... timeout:float")
+        .docs("2.0.0", "Takes the tail of the first list that has one, or waits for one."),
+    Command::new("lmpop", AtLeast(4), Run::Keyed(lmpop))
+        .flags(&[Write])
+        .keys(&[Keys::counted(1, 1, &[RW, Read, Delete])])
+        .syntax("numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
+        .docs("7.0.0", "Takes elements from one end of the first list that has any."),
+    Command::new("blmpop", AtLeast(5), Run::Keyed(blmpop))
+        .flags(&[Write, Blocking])
+        .keys(&[Keys::counted(2, 1, &[RW, Read, Delete])])
+        .syntax("timeout:float numkeys:int key... (LEFT | RIGHT) [COUNT count:int]")
+        .docs("7.0.0", "As LMPOP, but waits while all the lists are empty."),
+    Command::new("lmove", Exactly(5), Run::Keyed(lmove))
+        .flags(&[Write, DenyOom])
+        .keys(MOVED)
+        .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT)")
+        .docs("6.2.0", "Carries an element from an end of one list to an end of another."),
+    Command::new("blmove", Exactly(6), Run::Keyed(blmove))
+        .flags(&[Write, DenyOom, Blocking])
+        .keys(MOVED)
+        .syntax("source:key destination:key (LEFT | RIGHT) (LEFT | RIGHT) timeout:float")
+        .docs("6.2.0", "As LMOVE, but waits while the source is empty."),
+    Command::new("rpoplpush", Exactly(3), Run::Keyed(rpoplpush))
+        .flags(&[Write, DenyOom])
+        .keys(MOVED)
+        .syntax("source:key destination:key")
+        .docs("1.2.0", "As LMOVE from RIGHT to LEFT."),
+    Command::new("brpoplpush", Exactly(4), Run::Keyed(brpoplpush))
+        .flags(&[Write, DenyOom, Blocking])
+        .keys(MOVED)
+        .syntax("source:key destination:key timeout:float")
+        .docs("2.2.0", "As BLMOVE from RIGHT to LEFT."),
+]);
 
 impl End {
     fn parse(args: &Args, index: usize) -> Result<Self> {

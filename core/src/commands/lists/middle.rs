@@ -13,52 +13,48 @@ const ZERO_RANK: CommandError = CommandError::Fixed(
 const NEGATIVE_COUNT: CommandError = CommandError::Fixed("ERR COUNT can't be negative");
 const NEGATIVE_MAXLEN: CommandError = CommandError::Fixed("ERR MAXLEN can't be negative");
 
-pub const FAMILY: Family = Family {
-    group: "list",
-    acl: &[Category::List],
-    commands: &[
-        Command::new("llen", Exactly(2), Run::Keyed(llen))
-            .flags(&[ReadOnly, Fast])
-            .keys(&[Keys::at(1, &[RO])])
-            .syntax("key")
-            .docs("1.0.0", "Counts the elements of a list."),
-        Command::new("lindex", Exactly(3), Run::Keyed(lindex))
-            .flags(&[ReadOnly])
-            .keys(&[Keys::at(1, &[RO, Read])])
-            .syntax("key index:int")
-            .docs("1.0.0", "Reads the element at a position. Negative ones count from the tail."),
-        Command::new("lrange", Exactly(4), Run::Keyed(lrange))
-            .flags(&[ReadOnly])
-            .keys(&[Keys::at(1, &[RO, Read])])
-            .syntax("key start:int stop:int")
-            .docs("1.0.0", "Reads the elements between two positions, both included."),
-        Command::new("lpos", AtLeast(3), Run::Keyed(lpos))
-            .flags(&[ReadOnly])
-            .keys(&[Keys::at(1, &[RO, Read])])
-            .syntax("key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]")
-            .docs("6.0.6", "Finds where a list has an element."),
-        Command::new("lset", Exactly(4), Run::Keyed(lset))
-            .flags(&[Write, DenyOom])
-            .keys(&[Keys::at(1, &[RW, Update])])
-            .syntax("key index:int element")
-            .docs("1.0.0", "Replaces the element at a position."),
-        Command::new("linsert", Exactly(5), Run::Keyed(linsert))
-            .flags(&[Write, DenyOom])
-            .keys(&[Keys::at(1, &[RW, Insert])])
-            .syntax("key (BEFORE | AFTER) pivot element")
-            .docs("2.2.0", "Adds an element next to the first that equals the pivot."),
-        Command::new("lrem", Exactly(4), Run::Keyed(lrem))
-            .flags(&[Write])
-            .keys(&[Keys::at(1, &[RW, Delete])])
-            .syntax("key count:int element")
-            .docs("1.0.0", "Removes copies of an element: the first few, the last few or all."),
-        Command::new("ltrim", Exactly(4), Run::Keyed(ltrim))
-            .flags(&[Write])
-            .keys(&[Keys::at(1, &[RW, Delete])])
-            .syntax("key start:int stop:int")
-            .docs("1.0.0", "Keeps only the elements between two positions, both included."),
-    ],
-};
+pub const FAMILY: Family = super::family(&[
+    Command::new("llen", Exactly(2), Run::Keyed(llen))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key")
+        .docs("1.0.0", "Counts the elements of a list."),
+    Command::new("lindex", Exactly(3), Run::Keyed(lindex))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key index:int")
+        .docs("1.0.0", "Reads the element at a position. Negative ones count from the tail."),
+    Command::new("lrange", Exactly(4), Run::Keyed(lrange))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key start:int stop:int")
+        .docs("1.0.0", "Reads the elements between two positions, both included."),
+    Command::new("lpos", AtLeast(3), Run::Keyed(lpos))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key element [RANK rank:int] [COUNT num-matches:int] [MAXLEN len:int]")
+        .docs("6.0.6", "Finds where a list has an element."),
+    Command::new("lset", Exactly(4), Run::Keyed(lset))
+        .flags(&[Write, DenyOom])
+        .keys(&[Keys::at(1, &[RW, Update])])
+        .syntax("key index:int element")
+        .docs("1.0.0", "Replaces the element at a position."),
+    Command::new("linsert", Exactly(5), Run::Keyed(linsert))
+        .flags(&[Write, DenyOom])
+        .keys(&[Keys::at(1, &[RW, Insert])])
+        .syntax("key (BEFORE | AFTER) pivot element")
+        .docs("2.2.0", "Adds an element next to the first that equals the pivot."),
+    Command::new("lrem", Exactly(4), Run::Keyed(lrem))
+        .flags(&[Write])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key count:int element")
+        .docs("1.0.0", "Removes copies of an element: the first few, the last few or all."),
+    Command::new("ltrim", Exactly(4), Run::Keyed(ltrim))
+        .flags(&[Write])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key start:int stop:int")
+        .docs("1.0.0", "Keeps only the elements between two positions, both included."),
+]);
 
 #[inline(always)]
 fn read<'k>(db: &'k mut Keyspace, args: &Args) -> Result<List<'k>> {

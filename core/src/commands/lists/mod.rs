@@ -2,3 +2,9 @@
 
 pub mod ends;
 pub mod middle;
+
+use super::prelude::*;
+
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "list", acl: &[Category::List], commands }
+}

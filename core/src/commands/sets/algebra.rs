@@ -35,47 +35,43 @@ const fn storing(name: &'static str, handler: Handler, summary: &'static str) ->
         .docs("1.0.0", summary)
 }
 
-pub const FAMILY: Family = Family {
-    group: "set",
-    acl: &[Category::Set],
-    commands: &[
-        replying(
-            "sinter",
-            |db, args, reply| combine(db, args, reply, INTERSECTION),
-            "Reads the members that all the sets have.",
-        ),
-        replying(
-            "sunion",
-            |db, args, reply| combine(db, args, reply, UNION),
-            "Reads the members that any of the sets has.",
-        ),
-        replying(
-            "sdiff",
-            |db, args, reply| combine(db, args, reply, DIFFERENCE),
-            "Reads the members of the first set that none of the others has.",
-        ),
-        storing(
-            "sinterstore",
-            |db, args, reply| store(db, args, reply, INTERSECTION, Event::SInterStore),
-            "Makes a set of the members that all the sets have.",
-        ),
-        storing(
-            "sunionstore",
-            |db, args, reply| store(db, args, reply, UNION, Event::SUnionStore),
-            "Makes a set of the members that any of the sets has.",
-        ),
-        storing(
-            "sdiffstore",
-            |db, args, reply| store(db, args, reply, DIFFERENCE, Event::SDiffStore),
-            "Makes a set of the members of the first set that none of the others has.",
-        ),
-        Command::new("sintercard", AtLeast(3), Run::Keyed(sintercard))
-            .flags(&[ReadOnly])
-            .keys(&[Keys::counted(1, 1, &[RO, Read])])
-            .syntax("numkeys:int key... [LIMIT limit:int]")
-            .docs("7.0.0", "Counts the members that all the sets have, up to a limit."),
-    ],
-};
+pub const FAMILY: Family = super::family(&[
+    replying(
+        "sinter",
+        |db, args, reply| combine(db, args, reply, INTERSECTION),
+        "Reads the members that all the sets have.",
+    ),
+    replying(
+        "sunion",
+        |db, args, reply| combine(db, args, reply, UNION),
+        "Reads the members that any of the sets has.",
+    ),
+    replying(
+        "sdiff",
+        |db, args, reply| combine(db, args, reply, DIFFERENCE),
+        "Reads the members of the first set that none of the others has.",
+    ),
+    storing(
+        "sinterstore",
+        |db, args, reply| store(db, args, reply, INTERSECTION, Event::SInterStore),
+        "Makes a set of the members that all the sets have.",
+    ),
+    storing(
+        "sunionstore",
+        |db, args, reply| store(db, args, reply, UNION, Event::SUnionStore),
+        "Makes a set of the members that any of the sets has.",
+    ),
+    storing(
+        "sdiffstore",
+        |db, args, reply| store(db, args, reply, DIFFERENCE, Event::SDiffStore),
+        "Makes a set of the members of the first set that none of the others has.",
+    ),
+    Command::new("sintercard", AtLeast(3), Run::Keyed(sintercard))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::counted(1, 1, &[RO, Read])])
+        .syntax("numkeys:int key... [LIMIT limit:int]")
+        .docs("7.0.0", "Counts the members that all the sets have, up to a limit."),
+]);
 
 fn read_all<'a>(db: &'a mut Keyspace, args: &Args, keys: Range<usize>) -> Result<Vec<Set<'a>>> {
     let values = db.get_all(args.within(keys), &[Kind::Set])?;

@@ -12,69 +12,66 @@ use crate::collections::map::with_lookahead;
 use crate::collections::set::{Member, Set, SetMut};
 use crate::keyspace::Removed;
 
-const READS: &[Keys] = &[Keys::at(1, &[RO, Read])];
-const INSPECTS: &[Keys] = &[Keys::at(1, &[RO])];
+const fn family(commands: &'static [Command]) -> Family {
+    Family { group: "set", acl: &[Category::Set], commands }
+}
 
-pub const FAMILY: Family = Family {
-    group: "set",
-    acl: &[Category::Set],
-    commands: &[
-        Command::new("sadd", AtLeast(3), Run::Keyed(sadd))
-            .flags(&[Write, DenyOom, Fast])
-            .keys(&[Keys::at(1, &[RW, Insert])])
-            .syntax("key member...")
-            .docs("1.0.0", "Puts members into a set, and counts the new ones."),
-        Command::new("srem", AtLeast(3), Run::Keyed(srem))
-            .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Delete])])
-            .syntax("key member...")
-            .docs("1.0.0", "Takes members out of a set, and counts those that were there."),
-        Command::new("smove", Exactly(4), Run::Keyed(smove))
-            .flags(&[Write, Fast])
-            .keys(&[Keys::at(1, &[RW, Read, Delete]), Keys::at(2, &[RW, Insert])])
-            .syntax("source:key destination:key member")
-            .docs("1.0.0", "Takes a member out of one set and puts it into another, in one step."),
-        Command::new("spop", AtLeast(2), Run::Keyed(spop))
-            .flags(&[Write, Fast])
-            .keys(POPPED)
-            .tips(&["nondeterministic_output"])
-            .syntax("key [count:int]")
-            .docs("1.0.0", "Takes members out of a set at random."),
-        Command::new("scard", Exactly(2), Run::Keyed(scard))
-            .flags(&[ReadOnly, Fast])
-            .keys(INSPECTS)
-            .syntax("key")
-            .docs("1.0.0", "Counts a set's members."),
-        Command::new("sismember", Exactly(3), Run::Keyed(sismember))
-            .flags(&[ReadOnly, Fast])
-            .keys(INSPECTS)
-            .syntax("key member")
-            .docs("1.0.0", "Tells whether a set has a member."),
-        Command::new("smismember", AtLeast(3), Run::Keyed(smismember))
-            .flags(&[ReadOnly, Fast])
-            .keys(READS)
-            .syntax("key member...")
-            .docs("6.2.0", "Tells of each of several members whether a set has it."),
-        Command::new("smembers", Exactly(2), Run::Keyed(smembers))
-            .flags(&[ReadOnly])
-            .keys(READS)
-            .tips(&["nondeterministic_output_order"])
-            .syntax("key")
-            .docs("1.0.0", "Reads a whole set."),
-        Command::new("srandmember", AtLeast(2), Run::Keyed(srandmember))
-            .flags(&[ReadOnly])
-            .keys(READS)
-            .tips(&["nondeterministic_output"])
-            .syntax("key [count:int]")
-            .docs("1.0.0", "Draws members of a set at random. A negative count allows repeats."),
-        Command::new("sscan", AtLeast(3), Run::Keyed(sscan))
-            .flags(&[ReadOnly])
-            .keys(READS)
-            .tips(&["nondeterministic_output"])
-            .syntax("key cursor:int [MATCH pattern] [COUNT count:int]")
-            .docs("2.8.0", "Walks a set a few members at a time."),
-    ],
-};
+pub const FAMILY: Family = family(&[
+    Command::new("sadd", AtLeast(3), Run::Keyed(sadd))
+        .flags(&[Write, DenyOom, Fast])
+        .keys(&[Keys::at(1, &[RW, Insert])])
+        .syntax("key member...")
+        .docs("1.0.0", "Puts members into a set, and counts the new ones."),
+    Command::new("srem", AtLeast(3), Run::Keyed(srem))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Delete])])
+        .syntax("key member...")
+        .docs("1.0.0", "Takes members out of a set, and counts those that were there."),
+    Command::new("smove", Exactly(4), Run::Keyed(smove))
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[RW, Read, Delete]), Keys::at(2, &[RW, Insert])])
+        .syntax("source:key destination:key member")
+        .docs("1.0.0", "Takes a member out of one set and puts it into another, in one step."),
+    Command::new("spop", AtLeast(2), Run::Keyed(spop))
+        .flags(&[Write, Fast])
+        .keys(POPPED)
+        .tips(&["nondeterministic_output"])
+        .syntax("key [count:int]")
+        .docs("1.0.0", "Takes members out of a set at random."),
+    Command::new("scard", Exactly(2), Run::Keyed(scard))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key")
+        .docs("1.0.0", "Counts a set's members."),
+    Command::new("sismember", Exactly(3), Run::Keyed(sismember))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO])])
+        .syntax("key member")
+        .docs("1.0.0", "Tells whether a set has a member."),
+    Command::new("smismember", AtLeast(3), Run::Keyed(smismember))
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .syntax("key member...")
+        .docs("6.2.0", "Tells of each of several members whether a set has it."),
+    Command::new("smembers", Exactly(2), Run::Keyed(smembers))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .tips(&["nondeterministic_output_order"])
+        .syntax("key")
+        .docs("1.0.0", "Reads a whole set."),
+    Command::new("srandmember", AtLeast(2), Run::Keyed(srandmember))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .tips(&["nondeterministic_output"])
+        .syntax("key [count:int]")
+        .docs("1.0.0", "Draws members of a set at random. A negative count allows repeats."),
+    Command::new("sscan", AtLeast(3), Run::Keyed(sscan))
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(1, &[RO, Read])])
+        .tips(&["nondeterministic_output"])
+        .syntax("key cursor:int [MATCH pattern] [COUNT count:int]")
+        .docs("2.8.0", "Walks a set a few members at a time."),
+]);
 
 #[inline(always)]
 fn read<'a>(db: &'a mut Keyspace, args: &Args) -> Result<Set<'a>> {

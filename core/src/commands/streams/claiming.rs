@@ -2,6 +2,8 @@
 
 use std::ops::Bound::{Excluded, Included};
 
+use super::effects::{Deeds, Progress};
+use super::visit::{Visit, reporting_deeds};
 use super::*;
 
 pub const FAMILY: Family = family(&[

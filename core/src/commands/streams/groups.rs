@@ -1,6 +1,6 @@
 //! `XGROUP`: making and removing groups and consumers.
 
-use super::effects::{report_stream, report_unusual_retention};
+use super::effects::report_unusual_retention;
 use super::*;
 use crate::keyspace::Reporter;
 

@@ -1,27 +1,23 @@
 //! Stream commands, and what they share: finding a stream or a group, and replying with entries.
 
-mod acknowledging;
-mod adding;
-mod claiming;
+pub mod acknowledging;
+pub mod adding;
+pub mod claiming;
+pub mod deleting;
 mod effects;
-mod groups;
+pub mod groups;
 mod ids;
-mod info;
-mod reading;
-mod removing;
+pub mod info;
+pub mod metadata;
+pub mod ranges;
+pub mod reading;
+pub mod trimming;
+mod visit;
 
-pub use acknowledging::FAMILY as ACKNOWLEDGING;
-pub use adding::FAMILY as ADDING;
-pub use claiming::FAMILY as CLAIMING;
-pub use groups::FAMILY as GROUPS;
-pub use info::FAMILY as INFO;
-pub use reading::FAMILY as READING;
-pub use removing::FAMILY as REMOVING;
-
-use self::effects::{Deeds, Progress, report_stream};
+use self::effects::report_stream;
 use super::prelude::*;
 use crate::Millis;
-use crate::collections::stream::{Delivery, Group, Id, Log, Name, Retention, Stream, StreamEntry};
+use crate::collections::stream::{Delivery, Group, Id, Log, Retention, Stream, StreamEntry};
 use crate::keyspace::Entry;
 use crate::settings::Settings;
 
@@ -80,78 +76,6 @@ fn hold_counted<'e>(db: &'e mut Keyspace, key: &'e [u8]) -> Result<Entry<'e>> {
     let mut entry = db.overwrite(key, Kind::Stream, Event::Unannounced);
     entry.read_as(Kind::Stream)?;
     Ok(entry)
-}
-
-/// A consumer at work in its group.
-struct Visit<'g> {
-    group: &'g mut Group,
-    consumer: Name,
-    is_new: bool,
-    now: Millis,
-    /// None if nobody wants effects.
-    deeds: Option<&'g mut Deeds>,
-}
-
-impl<'g> Visit<'g> {
-    fn new(
-        group: &'g mut Group,
-        consumer: &[u8],
-        now: Millis,
-        mut deeds: Option<&'g mut Deeds>,
-    ) -> Self {
-        let (consumer, is_new) = group.greet(consumer, now);
-        if let Some(deeds) = &mut deeds {
-            (deeds.is_new, deeds.delivered_at) = (is_new, now);
-        }
-        Self { group, consumer, is_new, now, deeds }
-    }
-
-    /// Makes an entry pending for the consumer. All those of one visit have the same time.
-    #[inline]
-    fn deliver(&mut self, id: Id, at: Millis, count: i64) {
-        self.group.assign(id, Some(&self.consumer), at, count);
-        if let Some(deeds) = &mut self.deeds {
-            deeds.deliveries.push((id, Some(count)));
-            deeds.delivered_at = at;
-        }
-    }
-
-    /// Takes an entry off the pending list, and tells whether it was there.
-    fn drop_pending(&mut self, id: Id) -> bool {
-        let was_pending = self.group.acknowledge(id);
-        if was_pending && let Some(deeds) = &mut self.deeds {
-            deeds.deliveries.push((id, None));
-        }
-        was_pending
-    }
-
-    fn note_activity(&mut self) {
-        self.group.note_activity(&self.consumer, self.now);
-    }
-
-    fn outcome(&self, is_changed: bool) -> Outcome {
-        match self.is_new {
-            true => Outcome::Changed(Event::XGroupCreateConsumer),
-            false => Outcome::quiet(is_changed),
-        }
-    }
-}
-
-/// Runs a consumer's visit to the stream of `key`, and reports what it did there.
-#[inline]
-fn reporting_deeds(
-    db: &mut Keyspace,
-    [key, group, consumer]: [&[u8]; 3],
-    visit: impl FnOnce(&mut Keyspace, Option<&mut Deeds>) -> Result,
-) -> Result {
-    let mut deeds = db.effects().map(|_| Deeds::default());
-    visit(db, deeds.as_mut())?;
-    if let Some(deeds) = &deeds
-        && let Some(effects) = db.effects()
-    {
-        deeds.report(effects, key, group, consumer);
-    }
-    Ok(())
 }
 
 /// The group that argument 2 names, with the entries that it reads.

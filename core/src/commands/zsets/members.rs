@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{READ, Scores, family, read};
+use super::{Scores, family, read};
 use crate::collections::sorted::{Scored, SortedSet, SortedSetMut};
 use crate::commands::effects::is_hexadecimal;
 use crate::commands::prelude::*;
@@ -41,33 +41,33 @@ pub const FAMILY: Family = family(&[
         .docs("1.2.0", "Counts a sorted set's members."),
     Command::new("zscore", Exactly(3), Run::Keyed(zscore))
         .flags(&[ReadOnly, Fast])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .syntax("key member")
         .docs("1.2.0", "Reads a member's score."),
     Command::new("zmscore", AtLeast(3), Run::Keyed(zmscore))
         .flags(&[ReadOnly, Fast])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .syntax("key member...")
         .docs("6.2.0", "Reads the scores of several members."),
     Command::new("zrank", AtLeast(3), Run::Keyed(zrank))
         .flags(&[ReadOnly, Fast])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .syntax("key member [WITHSCORE]")
         .docs("2.0.0", "Tells how many members come before one."),
     Command::new("zrevrank", AtLeast(3), Run::Keyed(zrevrank))
         .flags(&[ReadOnly, Fast])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .syntax("key member [WITHSCORE]")
         .docs("2.0.0", "Tells how many members come after one."),
     Command::new("zrandmember", AtLeast(2), Run::Keyed(zrandmember))
         .flags(&[ReadOnly])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .tips(&["nondeterministic_output"])
         .syntax("key [count:int [WITHSCORES]]")
         .docs("6.2.0", "Draws members by chance. A negative count lets them repeat."),
     Command::new("zscan", AtLeast(3), Run::Keyed(zscan))
         .flags(&[ReadOnly])
-        .keys(READ)
+        .keys(&[Keys::at(1, &[RO, Read])])
         .tips(&["nondeterministic_output"])
         .syntax("key cursor:int [MATCH pattern] [COUNT count:int]")
         .docs("2.8.0", "Lists a sorted set a part at a time, with its scores."),

@@ -9,7 +9,6 @@ pub mod ranges;
 use super::prelude::*;
 use crate::collections::sorted::{Scored, SortedSet};
 
-pub(super) const READ: &[Keys] = &[Keys::at(1, &[RO, Read])];
 /// A destination, and the source after it.
 pub(super) const COPIED: &[Keys] = &[Keys::at(1, &[OW, Update]), Keys::at(2, &[RO, Read])];
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::bounds::{Bounds, By};
-use super::{COPIED, READ, Scores, family, read};
+use super::{COPIED, Scores, family, read};
 use crate::collections::sorted::Direction::{self, Down, Up};
 use crate::collections::sorted::{Limits, SortedSet, SortedSetMut};
 use crate::command::Handler;
@@ -16,11 +16,15 @@ const SCORES_BY_LEX: CommandError =
     CommandError::Fixed("ERR syntax error, WITHSCORES not supported in combination with BYLEX");
 
 const fn reader(name: &'static str, run: Handler) -> Command {
-    Command::new(name, AtLeast(4), Run::Keyed(run)).flags(&[ReadOnly]).keys(READ)
+    Command::new(name, AtLeast(4), Run::Keyed(run))
+        .flags(&[ReadOnly])
+        .keys(const { &[Keys::at(1, &[RO, Read])] })
 }
 
 const fn counter(name: &'static str, run: Handler) -> Command {
-    Command::new(name, Exactly(4), Run::Keyed(run)).flags(&[ReadOnly, Fast]).keys(READ)
+    Command::new(name, Exactly(4), Run::Keyed(run))
+        .flags(&[ReadOnly, Fast])
+        .keys(const { &[Keys::at(1, &[RO, Read])] })
 }
 
 const fn remover(name: &'static str, run: Handler) -> Command {

@@ -2,23 +2,23 @@
 //!
 //! The elements are copied out first, because each key that a pattern names is a lookup of its own.
 
+mod pattern;
+
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
+use self::pattern::{Output, Template};
 use super::effects::report_outcome;
 use super::prelude::*;
-use crate::Millis;
-use crate::collections::hash::Hash;
-use crate::collections::list::{self, Element, List};
+use crate::collections::list::{self, List};
 use crate::collections::packed;
 use crate::collections::set::Set;
 use crate::collections::sorted::{Direction, SortedSet};
 use crate::command::{Access, Begin, Find};
 use crate::float::parse_float;
-use crate::slot::{Slot, tag};
+use crate::slot::Slot;
 use crate::store::Value;
 
 const NOT_A_NUMBER: CommandError =
@@ -39,102 +39,23 @@ pub const FAMILY: Family = Family {
             .flags(&[Write, DenyOom])
             .keys(&[Keys::at(1, READ), unknown(READ), unknown(STORED)])
             .key_finder(source_and_destination)
-.pattern_option(pattern_option)
+            .pattern_option(pattern_option)
             .syntax(
-                "key [BY by-pattern:pattern] [LIMIT offset:int count:int] [GET get-pattern:pattern]... \
-                 [ASC | DESC] [ALPHA] [STORE destination:key]",
+                "key [BY by-pattern:pattern] [LIMIT offset:int count:int] \
+                 [GET get-pattern:pattern]... [ASC | DESC] [ALPHA] [STORE destination:key]",
             )
             .docs("1.0.0", "Orders a list, set or sorted set, by its elements or by other keys."),
         Command::new("sort_ro", AtLeast(2), Run::EverywhereIf(reaches_other_keys, sort_ro))
             .flags(&[ReadOnly])
             .keys(&[Keys::at(1, READ), unknown(READ)])
-.pattern_option(pattern_option)
+            .pattern_option(pattern_option)
             .syntax(
-                "key [BY by-pattern:pattern] [LIMIT offset:int count:int] [GET get-pattern:pattern]... \
-                 [ASC | DESC] [ALPHA]",
+                "key [BY by-pattern:pattern] [LIMIT offset:int count:int] \
+                 [GET get-pattern:pattern]... [ASC | DESC] [ALPHA]",
             )
             .docs("7.0.0", "As SORT, without STORE, so that a replica can run it."),
     ],
 };
-
-/// A key with an element in place of its first `*`, and after `->` a field of that key.
-#[derive(Clone, Copy)]
-struct Template<'a> {
-    prefix: &'a [u8],
-    suffix: &'a [u8],
-    field: Option<&'a [u8]>,
-}
-
-type KeyBuffer = SmallVec<[u8; 64]>;
-
-impl<'a> Template<'a> {
-    fn parse(pattern: &'a [u8]) -> Option<Self> {
-        let searched = before_nul(pattern);
-        let star = memchr(b'*', searched)?;
-        let (prefix, rest) = (&pattern[..star], &pattern[star + 1..]);
-        let searched = &searched[star + 1..];
-        Some(match memmem::find(searched, b"->").filter(|arrow| arrow + 2 < searched.len()) {
-            Some(arrow) => Self { prefix, suffix: &rest[..arrow], field: Some(&rest[arrow + 2..]) },
-            None => Self { prefix, suffix: rest, field: None },
-        })
-    }
-
-    fn key(&self, element: &[u8]) -> KeyBuffer {
-        let mut key = KeyBuffer::from_slice(self.prefix);
-        key.extend_from_slice(element);
-        key.extend_from_slice(self.suffix);
-        key
-    }
-
-    /// Reads what it names for an element. A key of the wrong kind counts as missing.
-    fn read<'k>(&self, db: &'k mut Keyspace, element: &[u8]) -> Option<Element<'k>> {
-        let horizon = db.horizon();
-        self.select(db.get(&self.key(element))?, horizon)
-    }
-
-    /// Looks again at what was read, so that many can be borrowed at once.
-    fn peek<'k>(&self, db: &'k Keyspace, element: &[u8]) -> Option<Element<'k>> {
-        self.select(db.peek(&self.key(element))?, db.horizon())
-    }
-
-    fn select<'k>(&self, value: Value<'k>, horizon: Millis) -> Option<Element<'k>> {
-        match (self.field, value.kind()) {
-            (None, Kind::String) => Some(Element { bytes: value.bytes(), shared: value.shared() }),
-            (Some(field), Kind::Hash) => {
-                let hash = Hash::of(Some(value));
-                hash.get(field).filter(|_| !hash.is_lapsed(field, horizon)).map(Element::from)
-            }
-            _ => None,
-        }
-    }
-}
-
-/// Redis sees no `*`, `->` or further text in a pattern past a NUL.
-fn before_nul(pattern: &[u8]) -> &[u8] {
-    &pattern[..memchr(0, pattern).unwrap_or(pattern.len())]
-}
-
-/// What a `GET` gives for each element.
-#[derive(Clone, Copy)]
-enum Output<'a> {
-    Itself,
-    Named(Template<'a>),
-    Null,
-}
-
-impl Output<'_> {
-    fn of<'e>(
-        &self,
-        element: &'e [u8],
-        look_up: impl FnOnce(&Template) -> Option<Element<'e>>,
-    ) -> Option<Element<'e>> {
-        match self {
-            Self::Itself => Some(element.into()),
-            Self::Named(template) => look_up(template),
-            Self::Null => None,
-        }
-    }
-}
 
 #[derive(Default)]
 struct Options<'a> {
@@ -182,11 +103,7 @@ impl<'a> Options<'a> {
             } else if takes("get", 1) {
                 options.pattern_option.get_or_insert("GET");
                 index += 1;
-                options.outputs.push(match Template::parse(args.bytes(index)) {
-                    Some(template) => Output::Named(template),
-                    None if before_nul(args.bytes(index)) == b"#" => Output::Itself,
-                    None => Output::Null,
-                });
+                options.outputs.push(Output::parse(args.bytes(index)));
             } else {
                 return Err(CommandError::Syntax);
             }
@@ -205,21 +122,24 @@ impl<'a> Options<'a> {
         })
     }
 
-    /// In a cluster, a pattern must have a tag before its `*` that keeps it in the slot of the key.
+    /// In a cluster, patterns must keep to the slot of the key.
     fn keep_to_slot(&self, key: &[u8]) -> Result {
-        let strays =
-            |template: &Template| tag(template.prefix).map(Slot::of) != Some(Slot::of(key));
-        let option = match () {
-            () if self.by.as_ref().is_some_and(strays) => "BY",
-            () if self.templates().any(strays)
-                || self.outputs.iter().any(|it| matches!(it, Output::Null)) =>
-            {
-                "GET"
-            }
-            () => return Ok(()),
+        let slot = Slot::of(key);
+        let strays = |output: &Output| match output {
+            Output::Itself => false,
+            Output::Named(template) => !template.keeps_to(slot),
+            Output::Null => true,
+        };
+        let option = if self.by.is_some_and(|by| !by.keeps_to(slot)) {
+            "BY"
+        } else if self.outputs.iter().any(strays) {
+            "GET"
+        } else {
+            return Ok(());
         };
         Err(CommandError::formatted(format_args!(
-            "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
+            "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern \
+             may be in different slots."
         )))
     }
 
