@@ -192,15 +192,16 @@ fn info(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let fields = match args.len() {
         2 => &all[..],
         _ => {
-            std::slice::from_ref(all.iter().find(|field| args.is(2, field.0)).ok_or(UNKNOWN_FIELD)?)
+            let named = all.iter().find(|(keyword, ..)| args.is(2, keyword));
+            std::slice::from_ref(named.ok_or(UNKNOWN_FIELD)?)
         }
     };
     // In RESP2 a single field comes without its title.
     let has_titles = fields.len() > 1 || reply.is_resp3();
     if has_titles {
-        reply.map(fields.len())
+        reply.map(fields.len());
     } else {
-        reply.array(1)
+        reply.array(1);
     }
     for &(_, title, number) in fields {
         if has_titles {

@@ -95,7 +95,8 @@ fn merge_keys(db: &mut Keyspace, args: &Args, union: &mut dense::Registers) -> R
             Sketch::Dense(registers) if is_blank => *union = *registers,
             _ => sketch.merge_into(union)?,
         }
-        (any_dense, is_blank) = (any_dense || matches!(sketch, Sketch::Dense(_)), false);
+        any_dense |= matches!(sketch, Sketch::Dense(_));
+        is_blank = false;
     }
     Ok(any_dense)
 }
@@ -103,17 +104,17 @@ fn merge_keys(db: &mut Keyspace, args: &Args, union: &mut dense::Registers) -> R
 fn pfadd(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (mut sketch, mut changed) = edit(db, args.bytes(1), Event::PfAdd)?;
     noting_density(&mut sketch, |sketch| {
-        args.from(2).try_for_each(|element| {
-            changed |= sketch.add(element).inspect_err(|_| {
-                // Redis keeps the elements that it added before it met the corruption, and tells nobody.
-                if changed {
-                    sketch.storage.unchanged();
-                    sketch.storage.also(Event::Bookkeeping);
-                    report_bytes(sketch);
-                }
-            })?;
-            Ok(())
-        })
+        for element in args.from(2) {
+            let added = sketch.add(element);
+            // Redis keeps the elements that it added before it met a corruption, and tells nobody.
+            if added.is_err() && changed {
+                sketch.storage.unchanged();
+                sketch.storage.also(Event::Bookkeeping);
+                report_bytes(sketch);
+            }
+            changed |= added?;
+        }
+        Ok(())
     })?;
     reply.flag(changed);
     Ok(())
@@ -177,10 +178,7 @@ fn pfdebug(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
             let Sketch::Sparse(runs) = sketch.view() else { return Err(NOT_SPARSE) };
             reply.bulk(sparse::runs(runs).map(|run| run.to_string()).collect::<Vec<_>>().join(" "));
         }
-        b"encoding" => reply.status(match sketch.view() {
-            Sketch::Dense(_) => "dense",
-            Sketch::Sparse(_) => "sparse",
-        }),
+        b"encoding" => reply.status(if is_dense(&sketch) { "dense" } else { "sparse" }),
         b"todense" => reply.flag(noting_density(&mut sketch, |sketch| sketch.make_dense())?),
         _ => {
             let pieces = [b"ERR Unknown PFDEBUG subcommand '", args.bytes(1), b"'"];

@@ -11,7 +11,7 @@ pub const FIRST_POPPED: &[Keys] = &[Keys::range(1, -2, 1, &[RW, Read, Delete])];
 const BAD_COUNT: CommandError = CommandError::Fixed("ERR count should be greater than 0");
 
 /// The count of `key [count]`.
-#[inline]
+#[inline(always)]
 pub fn optional_count(args: &Args) -> Result<Option<usize>> {
     match args.len() {
         2 => Ok(None),

@@ -33,13 +33,8 @@ impl<'a> HashMut<'a> {
     #[inline(always)]
     pub fn open(db: &'a mut Keyspace, key: &'a [u8], event: Event) -> Result<Self> {
         let (settings, horizon) = (db.settings(), db.horizon());
-        Ok(Self {
-            entry: db.edit(key, Kind::Hash, event)?,
-            settings,
-            horizon,
-            event,
-            changed: false,
-        })
+        let entry = db.edit(key, Kind::Hash, event)?;
+        Ok(Self { entry, settings, horizon, event, changed: false })
     }
 
     #[inline(always)]

@@ -107,8 +107,8 @@ impl Node {
         let shares_names = packed::iter(&bytes[..self.names_len]).eq(names.clone());
         let (ms, seq) = (id.ms - self.base.ms, id.seq.wrapping_sub(self.base.seq));
         // Besides its fields, Redis's entry has flags, an ID and a count of its items.
-        let framing = [0, ms as i64, seq as i64, fields.len() as i64 + 3];
-        let mut added: usize = framing.into_iter().map(listpack::int_size).sum();
+        let numbers = [0, ms as i64, seq as i64, fields.len() as i64 + 3];
+        let mut added: usize = numbers.into_iter().map(listpack::int_size).sum();
 
         let start = bytes.len();
         bytes.push(0);

@@ -46,12 +46,8 @@ pub fn report_outcome(db: &mut Keyspace, key: &[u8]) {
     db.report_change(key, |mut effects, value| {
         if let Some(string) = value.filter(|value| value.kind() == Kind::String) {
             let bytes = string.shared().map_or(Word::Bytes(string.bytes()), Word::Shared);
-            return report_string(
-                effects,
-                key,
-                bytes,
-                string.deadline().map_or(Ttl::Clear, Ttl::At),
-            );
+            let ttl = string.deadline().map_or(Ttl::Clear, Ttl::At);
+            return report_string(effects, key, bytes, ttl);
         }
         effects.report(effect!["DEL", key]);
         if value.is_some_and(|value| value.kind() == Kind::List) {

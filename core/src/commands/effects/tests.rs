@@ -125,6 +125,8 @@ fn fields_lapse_by_effects_of_their_own() {
         PEXPIREAT h 99000
         HINCRBY h c 1                       => HDEL h c; HINCRBY h c 1
         PERSIST h                           =>
+        HSETEX h PX 1 FIELDS 1 a 1          => HSETEX h PXAT 15001 FIELDS 1 a 1
+        HEXPIRE h 100 FIELDS 1 a            => HDEL h a
         HGETDEL h FIELDS 1 c                => HDEL h c";
     assert_effects(Settings::default(), script);
 }

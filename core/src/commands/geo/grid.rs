@@ -8,9 +8,9 @@
 use std::ops::Range;
 
 pub const EARTH_RADIUS_METERS: f64 = 6372797.560856;
-pub const MAX_LONGITUDE: f64 = 180.0;
+const MAX_LONGITUDE: f64 = 180.0;
 /// Where the Mercator map is square.
-pub const MAX_LATITUDE: f64 = 85.05112878;
+const MAX_LATITUDE: f64 = 85.05112878;
 pub const FINEST_LEVEL: u32 = 26;
 
 /// In degrees.

@@ -44,10 +44,13 @@ pub const FAMILY: Family = Family {
 /// The longitude at `index`, and the latitude after it.
 fn parse_point(args: &Args, index: usize) -> Result<Point> {
     let (longitude, latitude) = (args.float(index)?, args.float(index + 1)?);
-    Some(Point { longitude, latitude }).filter(|point| point.is_on_the_map()).ok_or_else(|| {
-        let pair = format_args!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}");
-        CommandError::formatted(pair)
-    })
+    let point = Point { longitude, latitude };
+    if point.is_on_the_map() {
+        return Ok(point);
+    }
+    let complaint =
+        format_args!("ERR invalid longitude,latitude pair {longitude:.6},{latitude:.6}");
+    Err(CommandError::formatted(complaint))
 }
 
 /// How many meters the unit at `index` has.

@@ -215,12 +215,14 @@ impl<'a> Query<'a> {
         let mut index = match origin {
             Origin::Options => 2 + usize::from(destination.is_some()),
             Origin::Point => {
-                query.read_point(args, 2).and_then(|at| query.read_radius(args, at))?
+                let next = query.read_point(args, 2)?;
+                query.read_radius(args, next)?
             }
             // Redis does not look at the radius around a member of a missing key.
             Origin::Member if set.is_empty() => 5,
             Origin::Member => {
-                query.read_member(args, 2, set).and_then(|at| query.read_radius(args, at))?
+                let next = query.read_member(args, 2, set)?;
+                query.read_radius(args, next)?
             }
         };
         while index < args.len() {
@@ -334,13 +336,8 @@ impl<'a> Query<'a> {
             _ if self.any && self.count.is_none() => return Err(ANY_WITHOUT_COUNT),
             _ => return Ok(()),
         };
-        let name = args.bytes(0);
-        Err(CommandError::quoting(&[
-            b"ERR exactly one of ",
-            lacking,
-            b" can be specified for ",
-            name,
-        ]))
+        let pieces = [b"ERR exactly one of ", lacking, b" can be specified for ", args.bytes(0)];
+        Err(CommandError::quoting(&pieces))
     }
 
     /// How many things a reply tells about each member besides its name.
@@ -365,10 +362,8 @@ impl<'a> Query<'a> {
             set.range(rank(cell.scores().start)..rank(cell.scores().end), Direction::Up)
         });
         let inside = candidates.filter_map(|scored| {
-            Some((
-                scored,
-                area.distance_if_inside(Point::of_score(scored.score))? / self.unit_meters,
-            ))
+            let meters = area.distance_if_inside(Point::of_score(scored.score))?;
+            Some((scored, meters / self.unit_meters))
         });
         self.chosen(inside)
     }

@@ -120,16 +120,17 @@ pub const FAMILY: Family = super::family(&[
         ),
 ]);
 
-/// What a command needs of the keyspace to read a deadline while it holds a hash.
+/// What a command needs of the keyspace to read and set deadlines while it holds a hash.
 #[derive(Clone, Copy)]
 struct Clock {
     now: Millis,
+    horizon: Millis,
     applies_effects: bool,
 }
 
 impl Clock {
     fn of(db: &Keyspace) -> Self {
-        Self { now: db.now(), applies_effects: db.applies_effects() }
+        Self { now: db.now(), horizon: db.horizon(), applies_effects: db.applies_effects() }
     }
 
     fn deadline(self, amount: i64, unit: Unit, command: &'static str) -> Result<Millis> {
@@ -143,21 +144,21 @@ impl Clock {
             _ => Err(CommandError::InvalidExpireTime(command)),
         }
     }
-}
 
-/// A deadline that has come deletes its fields.
-fn event_of(deadline: Millis, horizon: Millis) -> Event {
-    if deadline <= horizon { Event::HDel } else { Event::HExpire }
-}
-
-/// Gives a deadline to a field that exists, and returns the answer for it.
-fn expire(hash: &mut HashMut, name: &[u8], deadline: Millis, horizon: Millis) -> i64 {
-    if deadline <= horizon {
-        hash.remove(name);
-        return DELETED;
+    /// A deadline that has come deletes its fields.
+    fn event_of(self, deadline: Millis) -> Event {
+        if deadline <= self.horizon { Event::HDel } else { Event::HExpire }
     }
-    hash.set_deadline(name, Some(deadline));
-    CHANGED
+
+    /// Gives a deadline to a field that exists, and returns the answer for it.
+    fn expire(self, hash: &mut HashMut, name: &[u8], deadline: Millis) -> i64 {
+        if deadline <= self.horizon {
+            hash.remove(name);
+            return DELETED;
+        }
+        hash.set_deadline(name, Some(deadline));
+        CHANGED
+    }
 }
 
 /// Drops the deadline of a field that exists, and returns the answer for it.
@@ -176,26 +177,28 @@ fn set_deadlines(
     unit: Unit,
     command: &'static str,
 ) -> Result {
-    let (clock, horizon) = (Clock::of(db), db.horizon());
+    let clock = Clock::of(db);
     let mut hash = HashMut::open(db, args.bytes(1), Event::HExpire)?;
-    let (deadline, mut condition) =
-        (clock.deadline(args.int(2)?, unit, command)?, Condition::empty());
+    let deadline = clock.deadline(args.int(2)?, unit, command)?;
+    let mut condition = Condition::empty();
     let grammar =
         Grammar { first: 3, width: 1, cut_short: (2, NO_FIELDS), bad_count: NOT_POSITIVE };
     let fields = grammar.parse(args, |at| {
-        Ok(Condition::named(args.bytes(at)).map(|named| condition |= named).is_some().into())
+        let Some(named) = Condition::named(args.bytes(at)) else { return Ok(0) };
+        condition |= named;
+        Ok(1)
     })?;
     if condition.bits().count_ones() > 1 {
         return Err(TWO_CONDITIONS);
     }
-    hash.then(event_of(deadline, horizon));
+    hash.then(clock.event_of(deadline));
     hash.prepare_for_deadlines();
     answer_each(hash, args.within(fields.clone()), reply, |hash, name, reply| {
         let view = hash.view();
         reply.int(if view.get(name).is_none() {
             NO_FIELD
         } else if condition.is_empty() || condition.allows(view.deadline(name), deadline) {
-            expire(hash, name, deadline, horizon)
+            clock.expire(hash, name, deadline)
         } else {
             REFUSED
         });
@@ -275,13 +278,13 @@ impl TtlOption {
 }
 
 fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let (clock, horizon) = (Clock::of(db), db.horizon());
+    let clock = Clock::of(db);
     let mut hash = HashMut::open(db, args.bytes(1), Event::HPersist)?;
     let mut ttl =
         TtlOption { command: "hgetex", timeless: ("PERSIST", Ttl::Clear), clock, chosen: None };
     let fields = ttl.grammar(1).parse(args, |at| ttl.read(args, at))?;
     if let Some(Ttl::At(deadline)) = ttl.chosen {
-        hash.then(event_of(deadline, horizon));
+        hash.then(clock.event_of(deadline));
     }
     if ttl.chosen.is_some() {
         hash.prepare_for_deadlines();
@@ -290,7 +293,7 @@ fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         let value = hash.view().get(name);
         reply.bulk_or_null(value);
         match value.and(ttl.chosen) {
-            Some(Ttl::At(deadline)) => _ = expire(hash, name, deadline, horizon),
+            Some(Ttl::At(deadline)) => _ = clock.expire(hash, name, deadline),
             Some(Ttl::Clear) => _ = persist(hash, name),
             Some(Ttl::Keep) | None => {}
         }
@@ -302,14 +305,14 @@ fn hgetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 }
 
 fn hsetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let (clock, horizon, mut must_exist) = (Clock::of(db), db.horizon(), None);
+    let (clock, mut must_exist) = (Clock::of(db), None);
     let mut ttl =
         TtlOption { command: "hsetex", timeless: ("KEEPTTL", Ttl::Keep), clock, chosen: None };
     let fields = ttl.grammar(2).parse(args, |at| {
-        if !args.is(at, "fxx") && !args.is(at, "fnx") {
+        let Some(wanted) = args.one_of(at, &[("fxx", true), ("fnx", false)]) else {
             return ttl.read(args, at);
-        }
-        must_exist.replace(args.is(at, "fxx")).map_or(Ok(1), |_| Err(FXX_WITH_FNX))
+        };
+        if must_exist.replace(wanted).is_some() { Err(FXX_WITH_FNX) } else { Ok(1) }
     })?;
     let pairs = args.pairs(fields);
     let names = pairs.clone().map(|(name, _)| name);
@@ -321,14 +324,12 @@ fn hsetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     if !allowed {
         return Ok(());
     }
-    hash.set_all(
-        pairs.clone(),
-        if ttl.chosen.is_some() { FieldTtl::Keep } else { FieldTtl::Clear },
-    );
+    let field_ttl = if ttl.chosen.is_some() { FieldTtl::Keep } else { FieldTtl::Clear };
+    hash.set_all(pairs.clone(), field_ttl);
     if let Some(Ttl::At(deadline)) = ttl.chosen {
-        hash.then(event_of(deadline, horizon));
+        hash.then(clock.event_of(deadline));
         hash.prepare_for_deadlines();
-        names.for_each(|name| _ = expire(&mut hash, name, deadline, horizon));
+        names.for_each(|name| _ = clock.expire(&mut hash, name, deadline));
     }
     drop(hash);
     report_fields(db, args.bytes(1), pairs, ttl.chosen.unwrap_or(Ttl::Clear));

@@ -53,15 +53,12 @@ impl Grammar {
         let (mut at, mut fields) = (self.first, None);
         while at < args.len() {
             if !args.is(at, "fields") {
-                at += match option(at)? {
-                    0 => {
-                        return Err(CommandError::quoting(&[
-                            b"ERR unknown argument: ",
-                            args.bytes(at),
-                        ]));
-                    }
-                    taken => taken,
-                };
+                let taken = option(at)?;
+                if taken == 0 {
+                    let pieces = [b"ERR unknown argument: ", args.bytes(at)];
+                    return Err(CommandError::quoting(&pieces));
+                }
+                at += taken;
                 continue;
             }
             if fields.is_some() {

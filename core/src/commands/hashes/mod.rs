@@ -75,7 +75,8 @@ fn read<'a>(db: &'a mut Keyspace, args: &Args) -> Result<Hash<'a>> {
     db.get_as(args.bytes(1), Kind::Hash).map(Hash::of)
 }
 
-/// Shows `answer` the value of each field, after removing those that have lapsed, or hiding them if they must stay.
+/// Shows `answer` the value of each field, after removing those that have lapsed, or hiding
+/// them if they must stay.
 #[inline(always)]
 fn read_fields<'n>(
     db: &mut Keyspace,
@@ -87,8 +88,8 @@ fn read_fields<'n>(
     let mut hash = read(db, args)?;
     if hash.has_lapsed_fields(horizon) {
         if keeps_lapsed {
-            names
-                .for_each(|name| answer(hash.get(name).filter(|_| !hash.is_lapsed(name, horizon))));
+            let live = |name| hash.get(name).filter(|_| !hash.is_lapsed(name, horizon));
+            names.map(live).for_each(answer);
             return Ok(());
         }
         HashMut::open(db, args.bytes(1), Event::HExpired)?.reap(names.clone());

@@ -29,15 +29,15 @@ pub const FAMILY: Family = generic(&[
     .syntax("key unix-time-milliseconds:time [NX | XX | GT | LT]")
     .docs("2.6.0", "Makes a key lapse at a Unix time in milliseconds."),
     writer("persist", Exactly(2), persist).syntax("key").docs("2.2.0", "Clears a key's deadline."),
-    reader("ttl", |db, args, reply| report(db, args, reply, Unit::Ex))
+    reader("ttl", |db, args, reply| tell(db, args, reply, Unit::Ex))
         .tips(&["nondeterministic_output"])
         .docs("1.0.0", "Tells how many seconds a key has left."),
-    reader("pttl", |db, args, reply| report(db, args, reply, Unit::Px))
+    reader("pttl", |db, args, reply| tell(db, args, reply, Unit::Px))
         .tips(&["nondeterministic_output"])
         .docs("2.6.0", "Tells how many milliseconds a key has left."),
-    reader("expiretime", |db, args, reply| report(db, args, reply, Unit::ExAt))
+    reader("expiretime", |db, args, reply| tell(db, args, reply, Unit::ExAt))
         .docs("7.0.0", "Tells a key's deadline, as a Unix time in seconds."),
-    reader("pexpiretime", |db, args, reply| report(db, args, reply, Unit::PxAt))
+    reader("pexpiretime", |db, args, reply| tell(db, args, reply, Unit::PxAt))
         .docs("7.0.0", "Tells a key's deadline, as a Unix time in milliseconds."),
 ]);
 
@@ -87,7 +87,8 @@ fn persist(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn report(db: &mut Keyspace, args: &Args, reply: &mut Reply, unit: Unit) -> Result {
+/// Replies with a key's deadline, or with the time left until then.
+fn tell(db: &mut Keyspace, args: &Args, reply: &mut Reply, unit: Unit) -> Result {
     let now = db.now();
     reply.int(match db.read(args.bytes(1), Touch::No).map(|value| value.deadline()) {
         None => NO_KEY,

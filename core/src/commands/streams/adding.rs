@@ -200,9 +200,8 @@ impl Addition<'_> {
         let trim = trim.map(|trimmed| trim_options(stream, trimmed));
         let trim = trim.as_slice().as_flattened();
         let fields = (self.first_field..args.len()).map(|index| Word::of_arg(args, index));
-        effects.report(
-            effect!["XADD", key].iter().chain(trim).copied().chain([self.id.into()]).chain(fields),
-        );
+        let head = effect!["XADD", key].into_iter().chain(trim.iter().copied());
+        effects.report(head.chain([self.id.into()]).chain(fields));
         if self.message.is_some() && !self.had_producers {
             report_retention(effects, key, stream.retention);
         } else if self.is_new {

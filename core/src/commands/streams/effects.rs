@@ -23,11 +23,8 @@ pub fn report_trim(effects: &mut Reporter, key: &[u8], stream: &Stream, trimmed:
 pub fn report_rest_of_trim(effects: &mut Reporter, key: &[u8], stream: &Stream, trimmed: &Trimmed) {
     let (Trimmed { released, gaps, .. }, log) = (trimmed, &stream.log);
     for (name, _) in stream.groups.iter().take_while(|_| !released.is_empty()) {
-        effects.report_each(
-            &effect!["XACK", key, name],
-            released.iter().copied().map(Word::Id),
-            &[],
-        );
+        let ids = released.iter().copied().map(Word::Id);
+        effects.report_each(&effect!["XACK", key, name], ids, &[]);
     }
     let Some(&last_gap) = gaps.last() else { return };
     effects.report_each(&effect!["XDEL", key], gaps.iter().copied().map(Word::Id), &[]);
@@ -117,15 +114,8 @@ impl Deeds {
             Some(Progress::Read { count, last, entries_read, entries_added }) => {
                 if entries_read <= Some(entries_added.min(i64::MAX as u64)) {
                     let read = entries_read.map_or(-1, |read| read as i64);
-                    effects.report(effect![
-                        "XGROUP",
-                        "SETID",
-                        key,
-                        group,
-                        last,
-                        "ENTRIESREAD",
-                        read
-                    ]);
+                    let setid = effect!["XGROUP", "SETID", key, group, last, "ENTRIESREAD", read];
+                    effects.report(setid);
                 } else {
                     // `SETID` would lower this count, which only `XSETID` can bring about.
                     let reader = effect!["XREADGROUP", "GROUP", group, consumer, "NOACK"];

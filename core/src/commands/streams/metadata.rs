@@ -78,11 +78,14 @@ fn xsetid(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
         reply.ok();
         Ok(Outcome::Changed(Event::XSetId))
     })?;
-    if let Some(mut effects) = db.effects().filter(|_| times_given > 1 && max_deleted.is_none()) {
+    // Passed on as it is, a repeated zero would count.
+    if times_given > 1
+        && max_deleted.is_none()
+        && let Some(mut effects) = db.effects()
+    {
+        let head = effect!["XSETID", args.bytes(1), id];
         let added = added.map(|added| effect!["ENTRIESADDED", added as i64]);
-        effects.report(
-            effect!["XSETID", args.bytes(1), id].into_iter().chain(added.into_iter().flatten()),
-        );
+        effects.report(head.into_iter().chain(added.into_iter().flatten()));
     }
     Ok(())
 }

@@ -193,7 +193,9 @@ fn xread(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (mut parts, mut pinned, mut missing) = (Parts::new(reply), Vec::new(), Vec::new());
     for (key, id_index) in options.streams(args) {
         let log = get_stream(db, key)?.map(|stream| &stream.log);
-        missing.extend(log.is_none().then_some(key));
+        if log.is_none() {
+            missing.push(key);
+        }
         let after = match args.bytes(id_index) {
             b">" => return Err(NEW_WITHOUT_GROUP),
             b"+" => log.and_then(Log::last).and_then(|last| last.id.previous()).unwrap_or(Id::MAX),
@@ -335,7 +337,7 @@ impl Visit<'_> {
                 entries_added: log.entries_added,
             });
         }
-        if claimed > 0 || sent > 0 && !options.no_ack {
+        if claimed > 0 || (sent > 0 && !options.no_ack) {
             self.note_activity();
         }
         sent

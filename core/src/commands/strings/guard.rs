@@ -38,6 +38,7 @@ impl Guard {
 
 /// The string's 64-bit XXH3 hash, in hexadecimal.
 pub fn digest_of(string: &[u8]) -> [u8; 16] {
-    let hash = xxhash_rust::xxh3::xxh3_64(string);
-    std::array::from_fn(|place| b"0123456789abcdef"[(hash >> (60 - 4 * place)) as usize & 15])
+    let (hash, mut digits) = (xxhash_rust::xxh3::xxh3_64(string), [0; 16]);
+    hex::encode_to_slice(hash.to_be_bytes(), &mut digits).expect("a byte takes two digits");
+    digits
 }

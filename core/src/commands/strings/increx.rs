@@ -155,8 +155,11 @@ impl<'a> Options<'a> {
         if is("byint") && self.step.is_none() {
             self.step = Some(Step::Int(i64::argument(operand, "Increment")?));
         } else if is("byfloat") && self.step.is_none() {
-            let step = Some(LongDouble::argument(operand, "Increment")?);
-            self.step = Some(Step::Float(step.filter(|by| by.is_finite()).ok_or(INFINITE_STEP)?));
+            let step = LongDouble::argument(operand, "Increment")?;
+            if !step.is_finite() {
+                return Err(INFINITE_STEP);
+            }
+            self.step = Some(Step::Float(step));
         } else if is("lbound") && self.lowest.is_none() {
             self.lowest = Some(operand);
         } else if is("ubound") && self.highest.is_none() {

@@ -1,5 +1,7 @@
 //! Commands that write whole strings.
 
+use std::ops::Range;
+
 use super::expiry::{Expiry, put_expiring};
 use super::guard::Guard;
 use super::read::reply_with;
@@ -239,7 +241,7 @@ fn msetex(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
 fn write_pairs(
     db: &mut Keyspace,
     args: &Args,
-    pairs: std::ops::Range<usize>,
+    pairs: Range<usize>,
     must_exist: Option<bool>,
     ttl: Ttl,
 ) -> bool {

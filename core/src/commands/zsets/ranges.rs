@@ -132,14 +132,14 @@ impl<'a> Query<'a> {
 fn list(db: &mut Keyspace, args: &Args, reply: &mut Reply, implied: Implied) -> Result {
     let query = Query::parse(args, 1, implied)?;
     let set = read(db, query.key)?;
-    Scores::when(query.with_scores, reply)
-        .reply(set.range(query.ranks(set), query.direction), reply);
+    let members = set.range(query.ranks(set), query.direction);
+    Scores::when(query.with_scores, reply).reply(members, reply);
     Ok(())
 }
 
 fn zrangestore(db: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
-    let (limits, query, destination) =
-        (Limits::of(db), Query::parse(args, 2, None)?, args.bytes(1));
+    let (destination, query) = (args.bytes(1), Query::parse(args, 2, None)?);
+    let limits = Limits::of(db);
     let set = read(db, query.key)?;
     let ranks = query.ranks(set);
     reply.count(ranks.len());
