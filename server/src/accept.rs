@@ -3,11 +3,13 @@
 //! One thread accepts for all workers, so it can give each connection a home with the worker that has the fewest,
 //! and a worker that runs a slow command keeps nobody from connecting.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -32,58 +34,61 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_KEEPALIVE_SECONDS: u64 = 32767;
 
 pub fn serve(server: &'static Server) -> ! {
-    let mut last_complaint = None::<Instant>;
-    let mut may_complain = || {
-        let is_due = last_complaint.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL);
-        last_complaint = is_due.then(Instant::now).or(last_complaint);
-        is_due
-    };
-    let mut scrapers = Scrapers::default();
+    let mut acceptor = Acceptor { server, scrapers: Scrapers::default(), last_complaint: None };
     loop {
         let (listeners, changed) = server.listeners.watch();
-        let sockets = listeners.iter().map(|listener| listener.socket.as_fd());
-        let sources = sockets.chain([changed]);
-        let mut sources: Vec<_> =
-            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if poll(&mut sources, None).is_err() {
+        let fds = listeners.iter().map(|listener| listener.socket.as_fd()).chain([changed]);
+        let mut polled: Vec<_> =
+            fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        if poll(&mut polled, None).is_err() {
             continue;
         }
-
-        for (listener, _) in
-            listeners.iter().zip(&sources).filter(|(_, source)| !source.revents().is_empty())
-        {
+        let ready = listeners.iter().zip(&polled).filter(|(_, fd)| !fd.revents().is_empty());
+        for (listener, _) in ready {
             let held = server.listeners.hold();
             if !Arc::ptr_eq(&held, &listeners) {
                 break;
             }
-            match listener.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
-                Ok((socket, peer)) if listener.service == Service::Metrics => {
-                    scrapers.serve(server, socket, is_shut_out(server, peer.as_socket()))
-                }
-                Ok((socket, peer)) if listener.service == Service::Bus => {
-                    let cluster = server.cluster.as_ref().expect("only a node has a bus");
-                    if !is_shut_out(server, peer.as_socket()) {
-                        cluster.accept(socket, listener.tls.clone());
-                    } else if may_complain() {
-                        tracing::warn!("Protected mode keeps another host off the cluster bus");
-                    }
-                }
-                Ok((socket, peer)) => {
-                    admit(server, listener, socket, peer.as_socket());
-                }
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::WouldBlock | ErrorKind::ConnectionAborted
-                    ) => {}
-                Err(error) => {
-                    drop(held);
-                    if may_complain() {
-                        tracing::warn!("Cannot accept on {listener}: {error}");
-                    }
-                    std::thread::sleep(SHORTAGE_PAUSE);
-                }
+            let accepted = acceptor.accept(listener);
+            drop(held);
+            if let Err(error) = accepted
+                && !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted)
+            {
+                acceptor.complain(format_args!("Cannot accept on {listener}: {error}"));
+                thread::sleep(SHORTAGE_PAUSE);
             }
+        }
+    }
+}
+
+struct Acceptor {
+    server: &'static Server,
+    scrapers: Scrapers,
+    last_complaint: Option<Instant>,
+}
+
+impl Acceptor {
+    fn accept(&mut self, listener: &Listener) -> io::Result<()> {
+        let (socket, peer) = listener.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+        let (server, peer) = (self.server, peer.as_socket());
+        match listener.service {
+            Service::Commands => admit(server, listener, socket, peer),
+            Service::Metrics => self.scrapers.serve(server, socket, is_shut_out(server, peer)),
+            Service::Bus if is_shut_out(server, peer) => {
+                self.complain("Protected mode keeps another host off the cluster bus");
+            }
+            Service::Bus => {
+                let cluster = server.cluster.as_ref().expect("only a node has a bus");
+                cluster.accept(socket, listener.tls.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn complain(&mut self, complaint: impl Display) {
+        if self.last_complaint.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL) {
+            self.last_complaint = Some(Instant::now());
+            tracing::warn!("{complaint}");
         }
     }
 }

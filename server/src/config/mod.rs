@@ -2,6 +2,7 @@
 //!
 //! Invariant: a [`Config`] that was read or changed here promises nothing that the server does not do.
 
+mod checks;
 mod directive;
 #[cfg(test)]
 mod fuzz;
@@ -10,8 +11,8 @@ mod reader;
 mod reference;
 mod replace;
 mod rewrite;
-mod rules;
 mod runtime;
+mod special;
 mod syntax;
 mod table;
 #[cfg(test)]
@@ -36,10 +37,10 @@ pub use values::{
 impl Config {
     /// Turns `shards auto` into a number.
     fn resolve(mut self) -> Self {
-        if self.shards == rules::AUTO_SHARDS {
+        if self.shards == special::AUTO_SHARDS {
             let cpus = NonZero::new(self.server_cpulist.len())
                 .or_else(|| thread::available_parallelism().ok());
-            self.shards = cpus.map_or(1, NonZero::get).min(rules::MAX_SHARDS);
+            self.shards = cpus.map_or(1, NonZero::get).min(special::MAX_SHARDS);
         }
         self
     }

@@ -8,6 +8,8 @@ use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use tutti_core::number::parse_int;
+
 /// Why a value is not accepted.
 pub type Invalid = Cow<'static, str>;
 
@@ -113,9 +115,7 @@ impl Syntax for Int {
     type Value = i128;
 
     fn parse(&self, text: &[u8]) -> Result<i128, Invalid> {
-        let value = String::from_utf8_lossy(text).parse::<i64>().ok();
-        let value = value.filter(|value| value.to_string().as_bytes() == text);
-        self.check(value.ok_or("argument couldn't be parsed into an integer")?.into())
+        self.check(parse_int(text).ok_or("argument couldn't be parsed into an integer")?.into())
     }
 
     fn show(&self, value: &i128) -> Vec<u8> {
@@ -179,9 +179,8 @@ impl Syntax for FileMode {
 
     fn parse(&self, text: &[u8]) -> Result<u32, Invalid> {
         let mode = u32::from_str_radix(&String::from_utf8_lossy(text), 8).ok();
-        Ok(mode
-            .filter(|&mode| mode <= 0o777)
-            .ok_or("argument must be an octal mode from 0 to 777")?)
+        let mode = mode.filter(|&mode| mode <= 0o777);
+        Ok(mode.ok_or("argument must be an octal mode from 0 to 777")?)
     }
 
     fn show(&self, mode: &u32) -> Vec<u8> {
@@ -246,9 +245,8 @@ impl Syntax for Words {
     const MANY_WORDS: bool = true;
 
     fn parse(&self, text: &[u8]) -> Result<String, Invalid> {
-        (self.normalize)(
-            &String::from_utf8_lossy(text).split_ascii_whitespace().collect::<Vec<_>>(),
-        )
+        let text = String::from_utf8_lossy(text);
+        (self.normalize)(&text.split_ascii_whitespace().collect::<Vec<_>>())
     }
 
     fn show(&self, text: &String) -> Vec<u8> {

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use tutti_core::event::EventClass;
 
+use super::checks::*;
 use super::directive::{Access::*, Support::*, directives};
-use super::rules::*;
+use super::special::*;
 use super::syntax::*;
 use super::values::*;
 

@@ -54,6 +54,7 @@ keywords! {
 
     /// When the log is synced.
     AppendFsync { Everysec = "everysec", Always = "always", No = "no" }
+
     /// Which keys are evicted first.
     MaxmemoryPolicy {
         VolatileLru = "volatile-lru",
@@ -82,6 +83,7 @@ impl MaxmemoryPolicy {
         matches!(self, Self::VolatileLrm | Self::AllkeysLrm)
     }
 
+    /// Whether keys are ranked by any record of their use.
     pub fn goes_by_usage(self) -> bool {
         !matches!(
             self,

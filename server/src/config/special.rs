@@ -1,15 +1,9 @@
 //! The kinds of value that belong to one or two directives each.
 
-use std::net::Ipv4Addr;
-use std::path::PathBuf;
-
-use tutti_core::cluster;
 use tutti_core::event::EventClass;
 
-use super::syntax::{Bytes, Int, Invalid, OneOf, Syntax, Words, join, words};
-use super::values::{
-    Address, ClientsLimit, IoDriver, OutputLimit, OutputLimits, SaveRule, is_host,
-};
+use super::syntax::{Bytes, Int, Invalid, Syntax, join, words};
+use super::values::{Address, ClientsLimit, OutputLimit, OutputLimits, SaveRule, is_host};
 
 pub const MAX_SHARDS: usize = 1024;
 
@@ -119,34 +113,24 @@ impl Syntax for BufferLimits {
     }
 
     fn amend(&self, current: &OutputLimits, text: &[u8]) -> Result<OutputLimits, Invalid> {
+        const BAD_COUNT: &str = "Wrong number of arguments in buffer limit configuration.";
+        const BAD_CLASS: &str = "Invalid client class specified in buffer limit configuration.";
+        const BAD_NUMBER: &str =
+            "Error in hard, soft or soft_seconds setting in buffer limit configuration.";
         let words: Vec<_> = words(text).collect();
-        let (groups, []) = words.as_chunks() else {
-            return Err("Wrong number of arguments in buffer limit configuration.".into());
-        };
+        let (groups, []) = words.as_chunks() else { return Err(BAD_COUNT.into()) };
         let mut limits = *current;
         for [class, hard, soft, seconds] in groups {
             let limit = match class.to_ascii_lowercase().as_slice() {
                 b"normal" => &mut limits.normal,
                 b"replica" | b"slave" => &mut limits.replica,
                 b"pubsub" => &mut limits.pubsub,
-                _ => {
-                    return Err(
-                        "Invalid client class specified in buffer limit configuration.".into()
-                    );
-                }
-            };
-            let (Ok(hard), Ok(soft), Ok(seconds)) =
-                (SIZE.parse(hard), SIZE.parse(soft), NATURAL.parse(seconds))
-            else {
-                return Err(
-                    "Error in hard, soft or soft_seconds setting in buffer limit configuration."
-                        .into(),
-                );
+                _ => return Err(BAD_CLASS.into()),
             };
             *limit = OutputLimit {
-                hard_bytes: hard as usize,
-                soft_bytes: soft as usize,
-                soft_seconds: seconds as u64,
+                hard_bytes: SIZE.parse(hard).or(Err(BAD_NUMBER))? as usize,
+                soft_bytes: SIZE.parse(soft).or(Err(BAD_NUMBER))? as usize,
+                soft_seconds: NATURAL.parse(seconds).or(Err(BAD_NUMBER))? as u64,
             };
         }
         Ok(limits)
@@ -260,8 +244,6 @@ impl Syntax for BytesOrPercent {
     }
 }
 
-pub const ANY_WORDS: Words = Words { form: "words", normalize: |words| Ok(words.join(" ")) };
-
 pub struct SaveRules;
 
 impl Syntax for SaveRules {
@@ -320,96 +302,4 @@ impl Syntax for Master {
     fn describe(&self) -> String {
         "host and port, or no one".into()
     }
-}
-
-pub const OOM_SCORES: Words = Words {
-    form: "three of -2000 to 2000",
-    normalize: |words| match words {
-        [_, _, _] if words.iter().all(|word| Int(-2000, 2000).parse(word.as_bytes()).is_ok()) => {
-            Ok(words.join(" "))
-        }
-        [_, _, _] => {
-            Err("Invalid oom-score-adj-values, elements must be between -2000 and 2000.".into())
-        }
-        _ => Err("wrong number of arguments".into()),
-    },
-};
-
-pub const PERCENTILES: Words = Words {
-    form: "numbers from 0 to 100",
-    normalize: |words| {
-        let percentiles = words.iter().map(|word| match word.parse::<f64>() {
-            Ok(percentile @ 0.0..=100.0) => Ok(percentile),
-            Ok(_) => {
-                Err("latency-tracking-info-percentiles parameters should sit between [0.0,100.0]")
-            }
-            Err(_) => Err("Invalid latency-tracking-info-percentiles parameters"),
-        });
-        Ok(join(percentiles.collect::<Result<Vec<_>, _>>()?, " "))
-    },
-};
-
-pub const SHUTDOWN_OPTIONS: Words = Words {
-    form: "default, or any of save, nosave, now, force",
-    normalize: |words| match flags(&["default", "save", "nosave", "now", "force"], words)?
-        .as_slice()
-    {
-        ["save", "nosave", ..] => {
-            Err("shutdown options SAVE and NOSAVE can't be used simultaneously".into())
-        }
-        chosen => Ok(chosen.join(" ")),
-    },
-};
-
-pub const SLOT_STATS: Words = Words {
-    form: "no, or any of yes, cpu, net, mem",
-    normalize: |words| Ok(flags(&["no", "yes", "cpu", "net", "mem"], words)?.join(" ")),
-};
-
-/// The keywords among `words`, once each and in the order of `known`, whose first stands for none.
-fn flags(known: &'static [&'static str], words: &[&str]) -> Result<Vec<&'static str>, Invalid> {
-    let words = if words.is_empty() { &[""] } else { words };
-    let given: Vec<_> =
-        words.iter().map(|word| OneOf(known).parse(word.as_bytes())).collect::<Result<_, _>>()?;
-    let chosen: Vec<_> = known[1..].iter().copied().filter(|flag| given.contains(flag)).collect();
-    Ok(if chosen.is_empty() { vec![known[0]] } else { chosen })
-}
-
-pub fn built_in(driver: IoDriver) -> Result<IoDriver, &'static str> {
-    let is_built_in = driver != IoDriver::Glommio || cfg!(feature = "glommio");
-    is_built_in.then_some(driver).ok_or("this build lacks glommio; build with `--features glommio`")
-}
-
-pub fn slice_size(size: i128) -> Result<i128, &'static str> {
-    (size.count_ones() == 1).then_some(size).ok_or("array-slice-size must be a power of two")
-}
-
-pub fn host_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {
-    if name.len() > 255 {
-        return Err("Hostnames must be less than 256 characters");
-    }
-    let is_valid = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(byte));
-    is_valid
-        .then_some(name)
-        .ok_or("Hostnames may only contain alphanumeric characters, hyphens or dots")
-}
-
-pub fn node_host(host: Vec<u8>) -> Result<Vec<u8>, &'static str> {
-    cluster::is_host(&host)
-        .then_some(host)
-        .ok_or("argument must be an address, or a host name of at most 45 characters")
-}
-
-pub fn node_name(name: Vec<u8>) -> Result<Vec<u8>, &'static str> {
-    let is_valid = cluster::is_label(&name) && str::from_utf8(&name).is_ok();
-    is_valid.then_some(name).ok_or("Announced human node name contained invalid character")
-}
-
-pub fn ipv4(text: Vec<u8>) -> Result<Vec<u8>, &'static str> {
-    let is_valid = text.is_empty() || String::from_utf8_lossy(&text).parse::<Ipv4Addr>().is_ok();
-    is_valid.then_some(text).ok_or("Invalid IPv4 address")
-}
-
-pub fn some_path(path: Option<PathBuf>) -> Result<Option<PathBuf>, &'static str> {
-    path.map(Some).ok_or("argument must name a file")
 }

@@ -1,24 +1,22 @@
-//! Opens the listening sockets, and replaces them when `CONFIG SET` asks.
-//!
-//! No socket uses `SO_REUSEPORT`, with which a second server would silently take half of the first one's
-//! clients. Likewise a Unix socket's file is replaced only when nothing answers on it.
+//! The listening sockets, which `CONFIG SET` replaces all together or not at all.
 
-use std::fmt;
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, ToSocketAddrs};
+mod plan;
+mod sockets;
+
+use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::{fmt, io};
 
+use plan::{open_tcp, plan_tcp};
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::io::Errno;
 use rustls::ServerConfig;
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::Socket;
+use sockets::open;
 
-use crate::cluster;
 use crate::config::Config;
+use crate::lock;
 use crate::tls::{self, TlsError};
 
 /// A listening socket, non-blocking and closed on exec. It displays as its address.
@@ -132,7 +130,7 @@ impl Listeners {
     }
 
     pub fn hold(&self) -> Held<'_> {
-        self.current.lock().expect("a panic ends the process")
+        lock(&self.current)
     }
 
     /// The listeners, and what becomes readable when they are replaced.
@@ -185,164 +183,13 @@ impl fmt::Display for Listeners {
     }
 }
 
-/// A TCP socket to open.
-struct Planned {
-    address: Address,
-    is_optional: bool,
-    tls: Option<Arc<ServerConfig>>,
-    service: Service,
-}
-
-fn plan_tcp(config: &Config, tls: Option<Arc<ServerConfig>>) -> Result<Vec<Planned>, ListenError> {
-    if config.port != 0 && config.port == config.tls_port {
-        return Err(ListenError::SamePort);
-    }
-    if config.metrics_port != 0 && [config.port, config.tls_port].contains(&config.metrics_port) {
-        return Err(ListenError::MetricsPortTaken);
-    }
-    let (mut plan, (bus_port, bus_tls)) = (Vec::new(), plan_bus(config)?);
-    for (port, tls, service) in [
-        (config.port, None, Service::Commands),
-        (config.tls_port, tls, Service::Commands),
-        (config.metrics_port, None, Service::Metrics),
-        (bus_port, bus_tls, Service::Bus),
-    ] {
-        for entry in config.bind.iter().filter(|_| port != 0) {
-            let optional_host = entry.strip_prefix('-');
-            let is_optional = optional_host.is_some();
-            let address =
-                unless_absent(resolve(optional_host.unwrap_or(entry), port), is_optional)?;
-            // `localhost 127.0.0.1` names one address twice.
-            if let Some(address) = address.map(Address::Tcp)
-                && !plan.iter().any(|planned: &Planned| planned.address == address)
-            {
-                plan.push(Planned { address, is_optional, tls: tls.clone(), service });
-            }
-        }
-    }
-    Ok(plan)
-}
-
-/// The cluster bus's port, or 0, and its TLS settings.
-fn plan_bus(config: &Config) -> Result<(u16, Option<Arc<ServerConfig>>), ListenError> {
-    if !config.cluster_enabled {
-        return Ok((0, None));
-    }
-    let is_own = |port: &u16| ![config.port, config.tls_port, config.metrics_port].contains(port);
-    let port = cluster::bus_port(config).filter(is_own).ok_or(ListenError::NoBusPort)?;
-    Ok((port, if config.tls_cluster { tls::load_for_bus(config)? } else { None }))
-}
-
-/// Takes over the sockets of `existing` where it can, with the connections that wait on them.
-fn open_tcp(
-    plan: Vec<Planned>,
-    existing: &[&Listener],
-    config: &Config,
-) -> Result<Vec<Listener>, ListenError> {
-    let mut listeners = Vec::new();
-    for Planned { address, is_optional, tls, service } in plan {
-        let socket = match existing.iter().find(|listener| listener.address == address) {
-            Some(listener) => Some(listener.socket.clone()),
-            None => unless_absent(open(&address, config), is_optional)?,
-        };
-        listeners.extend(socket.map(|socket| Listener { socket, address, tls, service }));
-    }
-    Ok(listeners)
-}
-
-fn unless_absent<T>(
-    result: Result<T, ListenError>,
-    is_optional: bool,
-) -> Result<Option<T>, ListenError> {
-    match result {
-        Err(error) if error.is_skippable(is_optional) => {
-            tracing::info!("Skipping an address: {error}");
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
-}
-
-impl ListenError {
-    /// An optional address may be missing from this machine, and any may be of a family that the kernel lacks.
-    /// One that is in use is never skipped.
-    fn is_skippable(&self, is_optional: bool) -> bool {
-        match self {
-            Self::Open { cause, .. } => match Errno::from_io_error(cause) {
-                Some(Errno::ADDRNOTAVAIL) => is_optional,
-                errno => matches!(errno, Some(Errno::AFNOSUPPORT | Errno::PROTONOSUPPORT)),
-            },
-            _ => is_optional,
-        }
-    }
-}
-
-/// A host name stands for one address, an IPv4 one if it has any.
-fn resolve(host: &str, port: u16) -> Result<SocketAddr, ListenError> {
-    match host {
-        "*" => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
-        "::*" => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
-        _ => (host, port)
-            .to_socket_addrs()
-            .and_then(|found| {
-                found.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::NotFound.into())
-            })
-            .map_err(|cause| ListenError::Resolve { host: host.to_owned(), cause }),
-    }
-}
-
-fn open(address: &Address, config: &Config) -> Result<Arc<Socket>, ListenError> {
-    let bound = match address {
-        Address::Tcp(address) => bind_tcp(*address),
-        Address::Unix(path) => bind_unix(path, config.unixsocketperm),
-    };
-    match bound.and_then(|socket| socket.listen(config.tcp_backlog).map(|()| socket)) {
-        Ok(socket) => Ok(Arc::new(socket)),
-        Err(cause) => Err(ListenError::Open { address: address.clone(), cause }),
-    }
-}
-
-fn new_socket(domain: Domain) -> io::Result<Socket> {
-    Socket::new(domain, Type::STREAM.nonblocking(), None)
-}
-
-fn bind_tcp(address: SocketAddr) -> io::Result<Socket> {
-    let socket = new_socket(Domain::for_address(address))?;
-    socket.set_reuse_address(true)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(true)?;
-    }
-    socket.bind(&address.into())?;
-    Ok(socket)
-}
-
-fn bind_unix(path: &Path, mode: u32) -> io::Result<Socket> {
-    let address = SockAddr::unix(path)?;
-    if let Ok(existing) = path.symlink_metadata() {
-        if !existing.file_type().is_socket() {
-            return Err(io::Error::new(
-                ErrorKind::AlreadyExists,
-                "a file that is not a socket is there",
-            ));
-        }
-        let probe = new_socket(Domain::UNIX)?.connect(&address);
-        if probe.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
-            fs::remove_file(path)?;
-        }
-    }
-    let socket = new_socket(Domain::UNIX)?;
-    socket.bind(&address)?;
-    // Nobody can connect before `listen`, so the mode holds from the first client on.
-    if mode != 0 {
-        fs::set_permissions(path, Permissions::from_mode(mode))?;
-    }
-    Ok(socket)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::net::TcpStream;
+    use std::io::ErrorKind;
+    use std::net::{Ipv4Addr, TcpStream};
+    use std::os::unix::fs::PermissionsExt;
     use std::os::unix::net::UnixStream;
+    use std::path::Path;
 
     use super::*;
 
@@ -377,30 +224,6 @@ mod tests {
     }
 
     #[test]
-    fn wildcards_and_names_resolve() {
-        for (host, address) in [
-            ("*", "0.0.0.0:1"),
-            ("::*", "[::]:1"),
-            ("::1", "[::1]:1"),
-            ("localhost", "127.0.0.1:1"),
-        ] {
-            assert_eq!(resolve(host, 1).unwrap().to_string(), address);
-        }
-    }
-
-    #[test]
-    fn only_absent_addresses_are_skipped() {
-        let when_required_and_optional = |errno: Errno| {
-            let error =
-                ListenError::Open { address: Address::Unix(PathBuf::new()), cause: errno.into() };
-            [false, true].map(|is_optional| error.is_skippable(is_optional))
-        };
-        assert_eq!(when_required_and_optional(Errno::ADDRNOTAVAIL), [false, true]);
-        assert_eq!(when_required_and_optional(Errno::AFNOSUPPORT), [true, true]);
-        assert_eq!(when_required_and_optional(Errno::ACCESS), [false, false]);
-    }
-
-    #[test]
     fn listening_nowhere_is_an_error() {
         assert!(matches!(Listeners::open(&on_loopback(0)), Err(ListenError::Nowhere)));
     }
@@ -409,7 +232,7 @@ mod tests {
     fn a_unix_socket_is_replaced_only_when_it_is_stale() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("socket");
-        drop(bind_unix(&path, 0).unwrap());
+        drop(open(&Address::Unix(path.clone()), &on_loopback(0)).unwrap());
 
         let live = Listeners::open(&on_unix_socket(&path)).unwrap();
         assert_eq!(live.to_string(), path.to_str().unwrap());
