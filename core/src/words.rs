@@ -3,6 +3,10 @@
 //! Double quotes take the escapes `\n`, `\r`, `\t`, `\b`, `\a` and `\xHH`; single quotes take only `\'`. A quote
 //! may open inside a word, but must close at its end.
 
+use std::fmt;
+
+use hex::FromHex;
+
 /// A quote was never closed, or was closed in the middle of a word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("unbalanced quotes")]
@@ -25,6 +29,13 @@ pub fn split(mut line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
     Ok(words)
 }
 
+/// A word in printable ASCII, quoted if [`split`] needs that to read it back.
+pub fn quoted(word: &[u8]) -> impl fmt::Display {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !br#""'\"#.contains(byte);
+    let quote = if !word.is_empty() && word.iter().all(is_plain) { "" } else { "\"" };
+    fmt::from_fn(move |out| write!(out, "{quote}{}{quote}", word.escape_ascii()))
+}
+
 fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
@@ -39,7 +50,7 @@ fn take_quoted<'a>(
         let (byte, rest) = match (quote, text) {
             (_, []) => return Err(UnbalancedQuotes),
             (b'"', [b'\\', b'x', high, low, rest @ ..])
-                if let Some(byte) = hex_byte(*high, *low) =>
+                if let Ok([byte]) = <[u8; 1]>::from_hex([*high, *low]) =>
             {
                 (byte, rest)
             }
@@ -52,11 +63,6 @@ fn take_quoted<'a>(
         word.push(byte);
         text = rest;
     }
-}
-
-fn hex_byte(high: u8, low: u8) -> Option<u8> {
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    u8::try_from(digit(high)? * 16 + digit(low)?).ok()
 }
 
 fn unescape(escaped: u8) -> u8 {
@@ -95,6 +101,14 @@ mod tests {
     fn escapes_depend_on_the_quote() {
         check(br#""\n\r\t\b\a\"\\\q\x41\xfF\x4z""#, &[b"\n\r\t\x08\x07\"\\qA\xffx4z"]);
         check(br"'\n\'' \n", &[br"\n'", br"\n"]);
+    }
+
+    #[test]
+    fn a_quoted_word_reads_back() {
+        for word in (0..=u8::MAX).map(|byte| vec![byte, b'a']).chain([Vec::new()]) {
+            check(quoted(&word).to_string().as_bytes(), &[&word]);
+        }
+        assert_eq!(quoted(b"plain").to_string(), "plain");
     }
 
     #[test]

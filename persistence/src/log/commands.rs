@@ -3,6 +3,7 @@
 use std::fmt;
 
 use tutti_core::resp::{Args, Inbox, Limits, Requests};
+use tutti_core::words;
 
 use super::reader::Record;
 use crate::error::{Error, Result};
@@ -22,11 +23,7 @@ pub struct Command<'a> {
 impl fmt::Display for Command<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "db{}", self.db)?;
-        let is_plain = |byte: &u8| byte.is_ascii_graphic() && !br#""'\"#.contains(byte);
-        self.args.from(0).try_for_each(|word| {
-            let quote = if !word.is_empty() && word.iter().all(is_plain) { "" } else { "\"" };
-            write!(out, " {quote}{}{quote}", word.escape_ascii())
-        })
+        self.args.from(0).try_for_each(|word| write!(out, " {}", words::quoted(word)))
     }
 }
 

@@ -16,6 +16,7 @@ use super::Config;
 use super::directive::{Access, Directive};
 use super::reader::{ConfigError, Reader, raw_lines, read_text, significant};
 use super::replace::replace_file;
+use super::syntax::join;
 
 /// Ours and Valkey's. One is written only where the file has it already, so that Redis can still read the file.
 const UNKNOWN_TO_REDIS: &[&str] = &[
@@ -196,12 +197,7 @@ fn lines_of(directive: &Directive, value: &[u8], place: Option<Place>) -> Vec<u8
 }
 
 fn quoted_line<'a>(words: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    let quote = |word: &[u8]| {
-        let escaped = word.escape_ascii().to_string();
-        let is_bare = escaped.len() == word.len() && !word.is_empty() && !word.contains(&b' ');
-        if is_bare { escaped } else { format!("\"{escaped}\"") }
-    };
-    (words.map(quote).collect::<Vec<_>>().join(" ") + "\n").into()
+    (join(words.map(words::quoted), " ") + "\n").into()
 }
 
 fn corrected(text: &[u8], mut corrections: Corrections, place: Place) -> Vec<u8> {
