@@ -12,6 +12,7 @@ pub mod recovery;
 mod redis_manifest;
 pub mod replay;
 pub mod snapshot;
+mod threads;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

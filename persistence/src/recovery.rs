@@ -76,14 +76,13 @@ impl DataFolder {
             }
             Some(text) => Some(Origin::RedisLog(redis_manifest::files(&path, &text)?)),
             None if self.log.lacks_manifest()? => {
-                return Err(Error::unusable(
-                    &path,
-                    0,
-                    "it is missing, though the log's files are there",
-                ));
+                let reason = "it is missing, though the log's files are there";
+                return Err(Error::unusable(&path, 0, reason));
             }
-            None => (self.disk.size_of(&self.single_log)?.filter(|&size| size > 0))
-                .map(|_| Origin::RedisLog(vec![self.single_log.clone()])),
+            None => match self.disk.size_of(&self.single_log)? {
+                Some(1..) => Some(Origin::RedisLog(vec![self.single_log.clone()])),
+                _ => None,
+            },
         })
     }
 }
@@ -99,14 +98,14 @@ impl Recovery<'_> {
             Origin::Nothing => {}
             Origin::Snapshot => {
                 let paths = slice::from_ref(&self.folder.snapshot);
-                self.expect(paths.iter().cloned())?;
+                self.begin_progress(paths.iter().cloned())?;
                 recovered.checkpoint = self.checkpoint_of(&paths[0]);
                 // Replicas hold the lapsed keys too, until the stream removes them.
                 self.load_snapshots(paths, recovered.checkpoint.is_some(), shards, &mut recovered)?;
             }
             Origin::Log(manifest) => self.load_log(manifest, shards, &mut recovered)?,
             Origin::RedisLog(paths) => {
-                self.expect(paths.iter().cloned())?;
+                self.begin_progress(paths.iter().cloned())?;
                 for (index, path) in paths.iter().enumerate() {
                     self.load_redis_file(path, index + 1 == paths.len(), shards, &mut recovered)?;
                 }
@@ -116,7 +115,7 @@ impl Recovery<'_> {
     }
 
     /// Fails at once if a file is missing.
-    fn expect(&self, paths: impl Iterator<Item = PathBuf>) -> Result {
+    fn begin_progress(&self, paths: impl Iterator<Item = PathBuf>) -> Result {
         let total = paths.map(|path| self.size(&path)).sum::<Result<_>>()?;
         self.progress.total_bytes.store(total, Relaxed);
         self.progress.read_bytes.store(0, Relaxed);
@@ -161,9 +160,8 @@ impl Recovery<'_> {
             tracing::warn!("Skipping {} collections that have no members", loaded.empty_keys);
         }
         recovered.lapsed_keys += loaded.lapsed_keys;
-        recovered
-            .libraries
-            .extend(loaded.libraries.iter().map(|it| LibraryCommand::load(it, &paths[0])));
+        let libraries = loaded.libraries.iter().map(|it| LibraryCommand::load(it, &paths[0]));
+        recovered.libraries.extend(libraries);
         Ok(loaded.ends[0])
     }
 
@@ -174,7 +172,7 @@ impl Recovery<'_> {
         recovered: &mut Recovered,
     ) -> Result {
         let log = &self.folder.log;
-        self.expect(log.paths(manifest))?;
+        self.begin_progress(log.paths(manifest))?;
         let bases: Vec<_> = log.base_paths(&manifest.base).collect();
         self.load_snapshots(&bases, true, shards, recovered)?;
         let mut ending = self.replay(shards, recovered, |replay| {

@@ -5,13 +5,15 @@
 //! file appendonly.aof.2.incr.aof seq 2 type i
 //! ```
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use tutti_core::words;
 
 use crate::error::{Error, Result};
+
+const FOREIGN: &str = "it is no manifest of tutti or Redis";
 
 /// The files that hold the data, in the order in which they apply.
 pub fn files(manifest: &Path, text: &[u8]) -> Result<Vec<PathBuf>> {
@@ -23,24 +25,18 @@ pub fn files(manifest: &Path, text: &[u8]) -> Result<Vec<PathBuf>> {
             continue;
         }
         let words = words::split(line.trim_ascii()).unwrap_or_default();
+        let (pairs, _) = words.as_chunks::<2>();
         let field = |name: &str| {
-            Some(&words.as_chunks::<2>().0.iter().find(|[it, _]| it == name.as_bytes())?[1][..])
+            pairs.iter().find(|[known, _]| known == name.as_bytes()).map(|[_, value]| &value[..])
         };
         let name = field("file").filter(|name| !name.contains(&b'/'));
-        match (
-            name.map(|name| manifest.with_file_name(OsString::from_vec(name.into()))),
-            field("type"),
-        ) {
+        let path = name.map(|name| manifest.with_file_name(OsStr::from_bytes(name)));
+        match (path, field("type")) {
+            // The base, an increment, and history that waits to be removed.
             (Some(path), Some(b"b")) => files.insert(0, path),
             (Some(path), Some(b"i")) => files.push(path),
             (Some(_), Some(b"h")) => {}
-            _ => {
-                return Err(Error::unusable(
-                    manifest,
-                    offset,
-                    "it is no manifest of tutti or Redis",
-                ));
-            }
+            _ => return Err(Error::unusable(manifest, offset, FOREIGN)),
         }
     }
     if files.is_empty() {

@@ -4,7 +4,7 @@
 //! order, and one that spans shards runs alone, between all that came before and all that comes after.
 
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::{mem, slice, thread};
 
 use tutti_core::command::{Flag, Meta, Property, Registry, Run};
@@ -16,7 +16,7 @@ use tutti_core::store::TableHasher;
 use tutti_core::{CommandError, Millis};
 
 use crate::error::{Error, Result};
-use crate::snapshot::in_parallel;
+use crate::threads::{NO_PANIC, in_parallel};
 
 const CHUNK_BYTES: u64 = 2 << 20;
 /// Fewer commands than this in a row are not worth starting threads for.
@@ -83,7 +83,7 @@ pub struct Replay {
     pub libraries: Vec<LibraryCommand>,
 }
 
-static REGISTRY: std::sync::LazyLock<Registry<Run>> = std::sync::LazyLock::new(|| {
+static REGISTRY: LazyLock<Registry<Run>> = LazyLock::new(|| {
     let mut registry = Registry::new(Run::Keyed(|_, _, _| Err(CommandError::Syntax)));
     tutti_core::commands::FAMILIES.iter().for_each(|family| registry.add(family));
     registry
@@ -118,7 +118,7 @@ pub fn replay<T>(
         let fed = feed(&mut replay).and_then(|result| replay.hand_over().map(|()| result));
         drop(replay);
         // A failed command comes before whatever stopped the feeding.
-        running.join().expect("a panic ends the process").and(fed)
+        running.join().expect(NO_PANIC).and(fed)
     })
 }
 
@@ -140,8 +140,10 @@ impl Replay {
     pub fn push_record(&mut self, path: &Path, offset: u64, payload: &[u8]) -> Result {
         self.begin(path, offset);
         self.feed(payload, false)?;
-        self.end()
-            .map_or(Ok(()), |offset| Err(Error::unusable(path, offset, "a record is not whole")))
+        match self.end() {
+            Some(offset) => Err(Error::unusable(path, offset, "a record is not whole")),
+            None => Ok(()),
+        }
     }
 
     fn feed(&mut self, bytes: &[u8], may_be_torn: bool) -> Result {
@@ -151,10 +153,9 @@ impl Replay {
             self.chunk.bytes += piece.len() as u64;
             let mut share = self.inbox.share(&mut self.chunk.requests, usize::MAX);
             let limits = Limits { max_bulk_bytes: usize::MAX };
-            while let Some(request) =
-                (self.inbox.next(&mut share, &mut self.chunk.requests, limits))
-                    .map_err(|error| Error::unusable(&self.path, self.offset, error))?
-            {
+            loop {
+                let next = self.inbox.next(&mut share, &mut self.chunk.requests, limits);
+                let Some(request) = next.map_err(|error| self.unusable(error))? else { break };
                 self.take(request).map_err(|error| {
                     failure(&self.path, self.offset, &self.chunk.requests.args(request), &error)
                 })?;
@@ -164,7 +165,7 @@ impl Replay {
                 self.hand_over()?;
             }
             if self.chunk.requests.size() > Requests::MAX_BYTES {
-                return Err(Error::unusable(&self.path, self.offset, "a transaction exceeds 2 GB"));
+                return Err(self.unusable("a transaction exceeds 2 GB"));
             }
         }
         Ok(())
@@ -192,13 +193,15 @@ impl Replay {
         if spec.has(Flag::PubSub) || !(spec.has(Flag::Write) || spec.is(Property::MayReplicate)) {
             return Ok(());
         }
-        let (mut shards, mut key_hash) = (None, 0);
+        let (mut first_shard, mut key_hash) = (None, 0);
+        let mut keeps_to_one = matches!(run, Run::Keyed(_) | Run::EachKey(..));
         spec.meta.for_each_key(&args, |index, _| {
-            let (key, own) = (args.bytes(index), shard_of(args.bytes(index), self.shards));
-            shards = Some(shards.unwrap_or(Some(own)).filter(|&shard| shard == own));
+            let key = args.bytes(index);
+            let shard = shard_of(key, self.shards);
+            keeps_to_one &= *first_shard.get_or_insert(shard) == shard;
             key_hash = self.hasher.hash(key);
         });
-        let shard = shards.flatten().filter(|_| matches!(run, Run::Keyed(_) | Run::EachKey(..)));
+        let shard = first_shard.filter(|_| keeps_to_one);
         let Chunk { commands, paths, .. } = &mut self.chunk;
         if paths.last().is_none_or(|last| !Arc::ptr_eq(last, &self.path)) {
             paths.push(self.path.clone());
@@ -222,7 +225,7 @@ impl Replay {
             let (request, path) = (OwnedRequest::new(&args), self.path.clone());
             self.libraries.push(LibraryCommand { request, path, offset });
         } else if !args.bytes(0).starts_with(b"#") && !args.is(0, "script") {
-            // Redis notes the time in lines that start so, and 6.2 logs its cache of scripts, which is no data.
+            // Those two are no data: Redis notes the time after a `#`, and 6.2 logs its cache of scripts.
             return Err(CommandError::Fixed("tutti cannot apply it from a log"));
         }
         Ok(())
@@ -230,7 +233,11 @@ impl Replay {
 
     fn hand_over(&mut self) -> Result {
         let sent = self.runner.send(mem::take(&mut self.chunk));
-        sent.map_err(|_| Error::unusable(&self.path, self.offset, "an earlier command failed"))
+        sent.map_err(|_| self.unusable("an earlier command failed"))
+    }
+
+    fn unusable(&self, reason: impl ToString) -> Error {
+        Error::unusable(&self.path, self.offset, reason)
     }
 }
 
@@ -272,7 +279,7 @@ impl Chunk {
             lookahead.advance(&mut db, index + 1);
             db.act_for(command.db, Touch::Yes);
             let args = self.requests.args(command.request);
-            (db.run(command.meta, command.run, &args, &mut reply)).map_err(|error| {
+            db.run(command.meta, command.run, &args, &mut reply).map_err(|error| {
                 failure(&self.paths[command.file], command.offset, &args, &error)
             })?;
             reply.rope.truncate(0);

@@ -1,7 +1,6 @@
 //! Writing the shards' keys into RDB files, a thread for each shard.
 
 use std::io::{self, Seek, Write};
-use std::thread;
 
 use tutti_core::Millis;
 use tutti_core::keyspace::Shard;
@@ -11,6 +10,7 @@ use tutti_core::settings::Settings;
 use tutti_core::store::Value;
 
 use crate::rdb;
+use crate::threads::in_parallel;
 
 /// One shard's keys.
 pub trait Source: Send {
@@ -79,16 +79,4 @@ pub fn write(
     });
     parts.into_iter().collect::<io::Result<()>>()?;
     file.finish().map(drop)
-}
-
-/// Does `work` for each item, the first on this thread and each other on one of its own.
-pub(crate) fn in_parallel<I: Send, T: Send>(items: Vec<I>, work: impl Fn(I) -> T + Sync) -> Vec<T> {
-    thread::scope(|scope| {
-        let (mut items, work) = (items.into_iter(), &work);
-        let first = items.next();
-        let others: Vec<_> = items.map(|item| scope.spawn(move || work(item))).collect();
-        let others =
-            others.into_iter().map(|other| other.join().expect("a panic ends the process"));
-        first.map(work).into_iter().chain(others).collect()
-    })
 }

@@ -2,7 +2,6 @@
 //!
 //! Invariant: only `cut` changes the folder, so only `cut` needs the server stopped.
 
-use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
@@ -22,17 +21,15 @@ use tutti_persistence::{DataFolder, Lock, Outline};
 use crate::commands;
 use crate::commands::scripting::Catalog;
 use crate::config::{Config, LogLevel, Tool};
-use crate::persistence::{Shards, folder_of, load_apart, outline_of};
+use crate::persistence::{Attempt, Shards, folder_of, load_apart, outline_of};
 use crate::process::logging;
 use crate::rules::Rules;
 use crate::server::now;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
 /// The end of the year 9999, beyond which a time has no standard form.
 const LATEST_TIME: Millis = 253_402_300_799_999;
 
-pub fn run(tool: Tool, mut config: Config) -> Result {
+pub fn run(tool: Tool, mut config: Config) -> Attempt {
     // What loading warns of belongs on the terminal, and not in the server's file.
     (config.logfile, config.loglevel) = (None, LogLevel::Warning);
     logging::init(&config)?;
@@ -52,7 +49,7 @@ fn load(
     folder: &DataFolder,
     rules: &Rules,
     origin: &Origin,
-) -> Result<(Shards, Outline, Recovered)> {
+) -> Attempt<(Shards, Outline, Recovered)> {
     let hasher =
         TableHasher::new(KeyHasher::new(std::array::from_fn(|_| fastrand::u64(..))), false);
     let scripts = Catalog::default();
@@ -67,9 +64,9 @@ fn summary(outline: &Outline) -> String {
     format!("keys: {keys}, libraries of functions: {}", outline.libraries.len())
 }
 
-fn check(folder: &DataFolder, rules: &Rules) -> Result {
+fn check(folder: &DataFolder, rules: &Rules) -> Attempt {
     let snapshot = folder.origin(false).map(|it| matches!(it, Origin::Snapshot).then_some(it));
-    let origins = [snapshot, folder.log_origin()].into_iter().filter_map(|it| it.transpose());
+    let origins = [snapshot, folder.log_origin()].into_iter().filter_map(Result::transpose);
     let results: Vec<_> = origins.map(|origin| check_one(folder, rules, &origin?)).collect();
     if results.is_empty() {
         return Err(format!("{} has no snapshot and no log", rules.config.dir.display()).into());
@@ -87,7 +84,7 @@ fn check(folder: &DataFolder, rules: &Rules) -> Result {
     Ok(writeln!(io::stdout(), "No damage. With these settings {verdict}.")?)
 }
 
-fn check_one(folder: &DataFolder, rules: &Rules, origin: &Origin) -> Result {
+fn check_one(folder: &DataFolder, rules: &Rules, origin: &Origin) -> Attempt {
     let (title, paths) = match origin {
         Origin::Log(manifest) => ("Log", folder.log.paths(manifest).collect()),
         Origin::RedisLog(paths) => ("Log in Redis's format", paths.clone()),
@@ -102,9 +99,9 @@ fn check_one(folder: &DataFolder, rules: &Rules, origin: &Origin) -> Result {
     }
     // This comes before loading, which gives up at damage without saying how much lies before it.
     if let Origin::Log(manifest) = origin {
-        let (ending, through) =
-            (reader::read(&folder.log, manifest, |_| Ok(true))?, manifest.base.through);
-        writeln!(out, "  records: {}, up to number {}", ending.last - through, ending.last)?;
+        let ending = reader::read(&folder.log, manifest, |_| Ok(true))?;
+        let records = ending.last - manifest.base.through;
+        writeln!(out, "  records: {records}, up to number {}", ending.last)?;
         ending.damage.map_or(Ok(()), Err)?;
     }
     let (_, outline, recovered) = load(folder, rules, origin)?;
@@ -114,12 +111,12 @@ fn check_one(folder: &DataFolder, rules: &Rules, origin: &Origin) -> Result {
     Ok(writeln!(out, "  {}", summary(&outline))?)
 }
 
-fn log_of(folder: &DataFolder) -> Result<Origin> {
+fn log_of(folder: &DataFolder) -> Attempt<Origin> {
     let absent = || format!("there is no log in {}", folder.log.path.display());
     Ok(folder.log_origin()?.ok_or_else(absent)?)
 }
 
-fn own_log_of(folder: &DataFolder) -> Result<Manifest> {
+fn own_log_of(folder: &DataFolder) -> Attempt<Manifest> {
     match log_of(folder)? {
         Origin::Log(manifest) => Ok(manifest),
         _ => {
@@ -134,7 +131,7 @@ fn utc(time: Millis) -> impl Display {
     humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch)
 }
 
-fn print(folder: &DataFolder) -> Result {
+fn print(folder: &DataFolder) -> Attempt {
     let (mut out, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
     let ending = reader::read(&folder.log, &own_log_of(folder)?, |record| {
         let (number, time) = (record.number, utc(record.time));
@@ -157,7 +154,7 @@ fn print(folder: &DataFolder) -> Result {
     Ok(())
 }
 
-fn cut(mut folder: DataFolder, point: CutPoint) -> Result {
+fn cut(mut folder: DataFolder, point: CutPoint) -> Attempt {
     // A folder without a log gets no lock file. The manifest counts only when read under the lock.
     own_log_of(&folder)?;
     let _lock = match Lock::take(&folder.log.stem) {
@@ -185,7 +182,7 @@ fn cut(mut folder: DataFolder, point: CutPoint) -> Result {
     )?)
 }
 
-fn export(mut folder: DataFolder, rules: &Rules, path: &Path) -> Result {
+fn export(mut folder: DataFolder, rules: &Rules, path: &Path) -> Attempt {
     let failed = |cause: io::Error| format!("cannot write {}: {cause}", path.display());
     if path.symlink_metadata().is_ok() {
         return Err(format!("{} exists; remove it, or name another file", path.display()).into());

@@ -3,7 +3,7 @@
 //! It is a file of `name value` lines beside the manifest. Invariant: it counts only for the very manifest that it
 //! was written after, and every start replaces the manifest before it takes a write.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use tutti_core::replication::Checkpoint;
@@ -30,13 +30,8 @@ impl LogFolder {
 
     /// A file that is missing, stale or damaged costs a full sync, and nothing else.
     pub(crate) fn checkpoint_after(&self, manifest: &Manifest, last: u64) -> Option<Checkpoint> {
-        let mut text = String::new();
-        self.disk
-            .read(&self.checkpoint_path())
-            .ok()?
-            .take(MAX_BYTES)
-            .read_to_string(&mut text)
-            .ok()?;
+        let file = self.disk.read(&self.checkpoint_path()).ok()?;
+        let text = io::read_to_string(file.take(MAX_BYTES)).ok()?;
         let fields: Vec<_> = text.lines().filter_map(|line| line.split_once(' ')).collect();
         Checkpoint::from_fields(&fields)
             .filter(|&checkpoint| text == spell(manifest.to_string().as_bytes(), last, checkpoint))

@@ -26,6 +26,7 @@ pub use writer::Log;
 use crate::disk::{Cursor, Disk, with_suffix};
 use crate::error::{Context, Result};
 use crate::snapshot::{self, Outline, Source};
+use crate::threads::in_parallel;
 
 #[derive(Clone)]
 pub struct LogFolder {
@@ -123,10 +124,11 @@ impl LogFolder {
     ) -> Result {
         let base = Base { generation: generation.number, files: sources.len(), through };
         let parts: Vec<_> = self.base_paths(&base).zip(sources).enumerate().collect();
-        let written = snapshot::in_parallel(parts, |(index, (path, source))| {
+        let written = in_parallel(parts, |(index, (path, source))| {
             self.disk.write(&path, |out| snapshot::write(out, outline, index, vec![source]))
         });
-        (written.into_iter().collect::<Result>())
+        let written: Result = written.into_iter().collect();
+        written
             .and_then(|()| self.disk.sync_name(&self.stem))
             .inspect_err(|_| self.remove(self.base_paths(&base)))?;
         self.keep_foreign_manifest()?;
@@ -139,8 +141,8 @@ impl LogFolder {
     /// in files of their own, whose paths it returns.
     pub fn seal(&mut self, ending: &Ending) -> Result<Vec<PathBuf>> {
         let set_aside = |(path, offset): &(PathBuf, u64)| {
-            let (mut tail, copy) =
-                (self.disk.read(path)?, with_suffix(path, &format!(".tail-{offset}")));
+            let copy = with_suffix(path, &format!(".tail-{offset}"));
+            let mut tail = self.disk.read(path)?;
             tail.seek(io::SeekFrom::Start(*offset)).cannot("read", path)?;
             self.disk.write(&copy, |out| io::copy(&mut tail, out)).map(|_| copy)
         };
@@ -157,7 +159,9 @@ impl LogFolder {
     /// Seals the newest generation of a log that is synced up to `last`, and gets no more records.
     pub fn close(&mut self, last: u64) -> Result {
         let Some(mut manifest) = self.manifest.take() else { return Ok(()) };
-        manifest.logs.last_mut().into_iter().for_each(|generation| generation.last = Some(last));
+        if let Some(newest) = manifest.logs.last_mut() {
+            newest.last = Some(last);
+        }
         // Even if this fails, no generation may follow on: the writes in between are in no file.
         self.store(manifest).map(|()| self.manifest = None)
     }
@@ -196,9 +200,10 @@ impl LogFolder {
         let (files, start) = (self.files()?, with_suffix(&self.stem, "."));
         let is_data = |path: &PathBuf| {
             path.as_os_str().as_bytes().starts_with(start.as_os_str().as_bytes())
-                && path
-                    .extension()
-                    .is_some_and(|kind| kind == "rdb" || kind == "log" || kind == "aof")
+                && matches!(
+                    path.extension().map(OsStrExt::as_bytes),
+                    Some(b"rdb" | b"log" | b"aof")
+                )
         };
         Ok(files.iter().any(is_data) && !files.contains(&self.starting_path()))
     }
@@ -215,11 +220,9 @@ impl LogFolder {
     fn own_files(&self) -> Result<Vec<(u64, PathBuf)>> {
         let own = |path: PathBuf| {
             let name = path.to_string_lossy();
-            let [kind @ ("rdb" | "log"), index, generation] =
-                name.rsplit('.').take(3).collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
+            let mut parts = name.rsplit('.');
+            let kind = parts.next().filter(|&kind| kind == "rdb" || kind == "log")?;
+            let (index, generation) = (parts.next()?, parts.next()?);
             let generation = generation.strip_prefix('g')?.parse().ok()?;
             let index = index.strip_prefix('s')?.parse().ok()?;
             (self.file_path(generation, index, kind) == path).then(|| (generation, path.clone()))

@@ -76,10 +76,8 @@ impl FileReader {
         let cursor = folder.disk.read(&path)?;
         let size = cursor.file.size().cannot("read", &path)?;
         let (mut input, mut header) = (BufReader::with_capacity(BUFFER_BYTES, cursor), Vec::new());
-        (&mut input)
-            .take(FILE_HEADER_BYTES as u64)
-            .read_to_end(&mut header)
-            .cannot("read", &path)?;
+        let mut start = input.by_ref().take(FILE_HEADER_BYTES as u64);
+        start.read_to_end(&mut header).cannot("read", &path)?;
         if header != file_header(generation.salt, index) {
             return Err(Error::unusable(&path, 0, "it is not the file that the manifest names"));
         }
@@ -126,9 +124,8 @@ impl FileReader {
         while start < self.size {
             self.input.seek(SeekFrom::Start(start))?;
             window.clear();
-            (&mut self.input)
-                .take((BUFFER_BYTES + HEADER_BYTES) as u64)
-                .read_to_end(&mut window)?;
+            let overlapping = (BUFFER_BYTES + HEADER_BYTES) as u64;
+            self.input.by_ref().take(overlapping).read_to_end(&mut window)?;
             for at in memmem::find_iter(&window, &RECORD_MAGIC) {
                 let Some(header) = Header::decode(&window[at..], self.salt) else { continue };
                 self.synced = self.synced.max(header.synced);
@@ -225,8 +222,9 @@ pub fn read(
             format!("the file is missing, or is not the one that the manifest names; {CUT_HINT}");
         ending.damage =
             Some(Error::unusable(&folder.log_path(generation.number, index), 0, reason));
-    } else if let Some((_, path, offset)) =
-        suspect.filter(|_| is_wanted && (is_damaged || synced > ending.last))
+    } else if is_wanted
+        && (is_damaged || synced > ending.last)
+        && let Some((_, path, offset)) = suspect
     {
         let reason =
             format!("record {} of the log is damaged or missing; {CUT_HINT}", ending.last + 1);

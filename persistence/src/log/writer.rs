@@ -13,6 +13,7 @@ use tutti_core::resp::Rope;
 
 use super::progress::{Group, Item, LogFile, Lost, Progress, Record, Stream, SyncPolicy, Unsynced};
 use super::record::{FILE_HEADER_BYTES, HEADER_BYTES, Header, checksum};
+use crate::threads::NO_PANIC;
 
 /// While this much waits to be written, no more writes should be taken.
 const MAX_BACKLOG_BYTES: u64 = 64 << 20;
@@ -26,10 +27,17 @@ const MAX_PIECES: usize = 1024;
 
 type Guard<'a> = MutexGuard<'a, Progress>;
 
+/// What a stream's two threads wait for.
+#[derive(Default)]
+struct Signals {
+    writer: Condvar,
+    syncer: Condvar,
+}
+
 pub struct Log {
     progress: Mutex<Progress>,
-    /// For each stream, what its writer and its syncer wait for.
-    signals: Box<[[Condvar; 2]]>,
+    /// By stream.
+    signals: Box<[Signals]>,
     flushed: Condvar,
     /// How many of its threads run.
     threads: Mutex<usize>,
@@ -52,7 +60,7 @@ impl Log {
         };
         Arc::new(Self {
             progress: Mutex::new(progress),
-            signals: (0..streams).map(|_| Default::default()).collect(),
+            signals: (0..streams).map(|_| Signals::default()).collect(),
             flushed: Condvar::new(),
             threads: 0.into(),
             last: 0.into(),
@@ -69,7 +77,7 @@ impl Log {
     pub fn start(self: &Arc<Self>) -> io::Result<()> {
         let roles = [("write", Self::write as fn(&_, _)), ("sync", Self::sync)];
         let all = (0..self.signals.len()).flat_map(|stream| roles.map(|role| (stream, role)));
-        let mut threads = self.threads.lock().expect(POISON);
+        let mut threads = self.threads.lock().expect(NO_PANIC);
         for (stream, (name, work)) in all.skip(*threads) {
             let (log, name) = (self.clone(), format!("log-{name}-{stream}"));
             thread::Builder::new().name(name).spawn(move || work(&log, stream))?;
@@ -119,7 +127,7 @@ impl Log {
     /// Wakes a stream's writer, which is too slow to do where records are numbered.
     pub fn submit(&self, stream: usize) {
         if std::mem::take(&mut self.progress().streams[stream].is_writer_idle) {
-            self.signals[stream][0].notify_one();
+            self.signals[stream].writer.notify_one();
         }
     }
 
@@ -130,7 +138,7 @@ impl Log {
             progress.last
         });
         let is_pending = |it: &mut Progress| it.synced() < last && it.failure().is_none();
-        let progress = self.flushed.wait_while(self.progress(), is_pending).expect(POISON);
+        let progress = self.flushed.wait_while(self.progress(), is_pending).expect(NO_PANIC);
         progress.failure().map_or(Ok(()), |error| Err(error.into()))
     }
 
@@ -185,7 +193,7 @@ impl Log {
     }
 
     fn progress(&self) -> Guard<'_> {
-        self.progress.lock().expect(POISON)
+        self.progress.lock().expect(NO_PANIC)
     }
 
     /// Makes a change that any of the threads may have to act on.
@@ -193,14 +201,16 @@ impl Log {
         let mut progress = self.progress();
         let result = change(&mut progress);
         self.publish(progress);
-        self.signals.as_flattened().iter().for_each(Condvar::notify_one);
+        for Signals { writer, syncer } in &self.signals {
+            writer.notify_one();
+            syncer.notify_one();
+        }
         result
     }
 
     fn publish(&self, progress: Guard) {
-        let (acknowledged, has_failed) =
-            (progress.acknowledged(Instant::now()), progress.failure().is_some());
-        let synced = progress.synced();
+        let (acknowledged, synced) = (progress.acknowledged(Instant::now()), progress.synced());
+        let has_failed = progress.failure().is_some();
         let has_moved = (self.acknowledged.fetch_max(acknowledged, Release) < acknowledged)
             | (self.synced.fetch_max(synced, Release) < synced);
         let has_turned = self.has_failed.swap(has_failed, Release) != has_failed;
@@ -221,7 +231,7 @@ impl Log {
             let mut progress = self.progress();
             while progress.streams[index].queue.is_empty() && !progress.is_closed {
                 progress.streams[index].is_writer_idle = true;
-                progress = self.signals[index][0].wait(progress).expect(POISON);
+                progress = self.signals[index].writer.wait(progress).expect(NO_PANIC);
             }
             if progress.is_closed {
                 return;
@@ -277,8 +287,8 @@ impl Log {
         });
         let mut pieces = &mut pieces.collect::<Vec<_>>()[..];
         while !pieces.is_empty() {
-            let error = match target.file.write_at(&pieces[..pieces.len().min(MAX_PIECES)], *offset)
-            {
+            let next = &pieces[..pieces.len().min(MAX_PIECES)];
+            let error = match target.file.write_at(next, *offset) {
                 Ok(0) => io::ErrorKind::WriteZero.into(),
                 Ok(written) => {
                     IoSlice::advance_slices(&mut pieces, written);
@@ -305,7 +315,7 @@ impl Log {
             tracing::warn!("Cannot write the log, so writes are refused until it can: {error}");
         }
         let (progress, _) =
-            self.signals[index][0].wait_timeout(self.progress(), RETRY_AFTER).expect(POISON);
+            self.signals[index].writer.wait_timeout(self.progress(), RETRY_AFTER).expect(NO_PANIC);
         !progress.is_closed && !progress.is_file_superseded(index)
     }
 
@@ -318,8 +328,8 @@ impl Log {
     ) {
         let last = group.iter().rev().find_map(number_of);
         group.retain(|record| record.number > 0);
-        let (records, bytes) =
-            (group.len(), group.iter().map(|it| it.payload.len()).sum::<usize>());
+        let records = group.len();
+        let bytes: usize = group.iter().map(|it| it.payload.len()).sum();
         self.backlog_bytes.fetch_sub(group.drain(..).map(|it| weight(&it.payload)).sum(), Relaxed);
         let mut progress = self.progress();
         let last = last.filter(|&last| is_written && last > progress.superseded);
@@ -342,7 +352,7 @@ impl Log {
         }
         self.publish(progress);
         if wakes_syncer {
-            self.signals[index][1].notify_one();
+            self.signals[index].syncer.notify_one();
         }
         if has_recovered {
             tracing::warn!("The log can be written again");
@@ -375,7 +385,7 @@ impl Log {
     }
 
     fn next_to_sync(&self, index: usize) -> Option<(Unsynced, Group)> {
-        let (mut progress, [writer, syncer]) = (self.progress(), &self.signals[index]);
+        let (mut progress, Signals { writer, syncer }) = (self.progress(), &self.signals[index]);
         let mut has_rested = false;
         while !progress.is_closed {
             let is_untold = progress.synced() > progress.told_synced;
@@ -385,10 +395,10 @@ impl Log {
                     stream.syncing = stream.unsynced.as_ref().map(|it| (it.first, it.since));
                     return stream.unsynced.take().zip(Some(std::mem::take(&mut stream.group)));
                 }
-                Some(delay) => syncer.wait_timeout(progress, delay).expect(POISON).0,
+                Some(delay) => syncer.wait_timeout(progress, delay).expect(NO_PANIC).0,
                 None if is_untold && !has_rested => {
                     has_rested = true;
-                    syncer.wait_timeout(progress, TELL_SYNCED_AFTER).expect(POISON).0
+                    syncer.wait_timeout(progress, TELL_SYNCED_AFTER).expect(NO_PANIC).0
                 }
                 None => {
                     // Otherwise damage to the last records would pass for a torn tail.
@@ -397,15 +407,13 @@ impl Log {
                         progress.streams[index].queue.push_back(Item::Record(record));
                         writer.notify_one();
                     }
-                    syncer.wait(progress).expect(POISON)
+                    syncer.wait(progress).expect(NO_PANIC)
                 }
             };
         }
         None
     }
 }
-
-const POISON: &str = "a panic ends the process";
 
 fn weight(payload: &Rope) -> u64 {
     payload.len() as u64 + RECORD_OVERHEAD_BYTES

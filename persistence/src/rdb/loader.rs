@@ -16,6 +16,7 @@ use tutti_core::store::KeyHasher;
 
 use super::filler::Filler;
 use super::scanner::{Block, Scanner, Share};
+use crate::threads::NO_PANIC;
 
 /// How many blocks may wait for a shard.
 const QUEUED_BLOCKS: usize = 8;
@@ -170,8 +171,7 @@ fn load_in_parallel(
         for (filler, inbox) in fillers.into_iter().zip(inboxes) {
             threads.push(scope.spawn(move || note(fill_from(inbox, filler))));
         }
-        let mut results =
-            threads.into_iter().map(|it| it.join().expect("a panic ends the process"));
+        let mut results = threads.into_iter().map(|it| it.join().expect(NO_PANIC));
         results.try_fold(Loaded::default(), |all, one| Ok(all.join(one?)))
     })
 }

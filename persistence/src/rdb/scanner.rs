@@ -104,9 +104,10 @@ impl<'a, R: Read> Scanner<'a, R> {
             let ending;
             (used, ending) = self.scan(&bytes, is_last)?;
             self.options.progress.fetch_add(used as u64, Relaxed);
-            let summed = used - ending.flatten().map_or(0, |sum| size_of_val(&sum));
+            let checksum = ending.and_then(|ending| ending.checksum);
+            let summed = used - checksum.map_or(0, |sum| size_of_val(&sum));
             digest.update(&bytes[..summed]);
-            if ending.flatten().is_some_and(|sum| sum != 0 && sum != digest.finalize()) {
+            if checksum.is_some_and(|sum| sum != 0 && sum != digest.finalize()) {
                 return Err(self.block.error(summed, None, Fault::Checksum));
             }
             if !deal(&self.block, &mut self.shares)? || ending.is_some() {
@@ -158,8 +159,11 @@ impl<'a, R: Read> Scanner<'a, R> {
         };
         match input.byte()? {
             opcode::DEADLINE_MILLIS => self.remembered.deadline = Some(input.int(8)?.max(0)),
-            opcode::END if version < Version::CHECKSUMS => return Ok(Some(None)),
-            opcode::END => return Ok(Some(Some(u64::from_le_bytes(input.array()?)))),
+            opcode::END => {
+                let checksum =
+                    (version >= Version::CHECKSUMS).then(|| input.array()).transpose()?;
+                return Ok(Some(Ending { checksum: checksum.map(u64::from_le_bytes) }));
+            }
             opcode @ opcode::DIALECTAL.. => self.instruction(opcode, input, dialect)?,
             number => {
                 let (layout, start) = (Type::new(number, dialect)?, block_len - input.0.len());
@@ -217,8 +221,12 @@ impl<'a, R: Read> Scanner<'a, R> {
     }
 }
 
-/// The end of a file, with its checksum if its version has one.
-type Ending = Option<u64>;
+/// The end of a file.
+#[derive(Clone, Copy)]
+struct Ending {
+    /// None in the oldest versions, and zero if the writer computed none.
+    checksum: Option<u64>,
+}
 
 fn format_of(magic: [u8; MAGIC_BYTES]) -> Result<(Version, Dialect), Fault> {
     let (digits, dialect) = match &magic[..] {

@@ -15,6 +15,8 @@ use tutti_core::settings::Settings;
 use tutti_core::store::Value;
 use tutti_core::{Millis, REDIS_VERSION};
 
+use crate::threads::NO_PANIC;
+
 const BLOCK_BYTES: usize = PIECE_BYTES / 2;
 
 /// What a file says before its keys, and how it is written.
@@ -108,9 +110,8 @@ impl<W: Write + Seek> Writer<W> {
             crc_fast::checksum_combine(CHECKSUM, first, rest.finalize(), rest.get_amount())
         });
         out.write_all(&checksum.to_le_bytes())?;
-        if let Some(start) =
-            file.start.filter(|_| file.version != self.shared.reader.oldest_version())
-        {
+        let is_magic_stale = file.version != self.shared.reader.oldest_version();
+        if is_magic_stale && let Some(start) = file.start {
             let end = out.stream_position()?;
             out.seek(SeekFrom::Start(start))?;
             out.write_all(magic.as_bytes())?;
@@ -180,7 +181,7 @@ impl<W: Write> Part<W> {
 
 impl<W> Shared<W> {
     fn lock(&self) -> MutexGuard<'_, File<W>> {
-        self.file.lock().expect("a panic ends the process")
+        self.file.lock().expect(NO_PANIC)
     }
 }
 

@@ -4,14 +4,14 @@ use std::sync::MutexGuard;
 
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::{CommandError, Result};
-use tutti_persistence::log::LogFolder;
-use tutti_persistence::{Lock, Outline};
+use tutti_persistence::Outline;
 
-use super::background::{
-    Attempt, SAVING, begin_generation, close_log, close_stopped_log, start_due_job, switch_log,
-    write_base, write_snapshot,
+use super::background::{SAVING, start_due_job};
+use super::files::{
+    ClaimedLog, begin_generation, close_log, close_stopped_log, switch_log, write_base,
+    write_snapshot,
 };
-use super::{JobKind, lock, outline};
+use super::{Attempt, JobKind, lock, outline};
 use crate::server::Server;
 
 /// How to shut down.
@@ -64,14 +64,11 @@ fn save_as(server: &Server, db: &mut Keyspace, outline: Outline) -> Attempt {
         .inspect_err(|error| tracing::warn!("Cannot save: {error}"))
 }
 
-pub(super) fn rewrite_now(
-    server: &Server,
-    db: &mut Keyspace,
-    (folder, held): &mut (LogFolder, Option<Lock>),
-) -> Attempt {
-    let (generation, files) = begin_generation(server, folder, held)?;
-    let (switch, outline) = (switch_log(server, files), outline(server, db));
-    write_base(server, folder, generation, switch, &outline, db.shards_mut().collect())
+pub(super) fn rewrite_now(server: &Server, db: &mut Keyspace, log: &mut ClaimedLog) -> Attempt {
+    let (generation, files) = begin_generation(server, log)?;
+    let switch = switch_log(server, files);
+    let outline = outline(server, db);
+    write_base(server, &mut log.folder, generation, switch, &outline, db.shards_mut().collect())
 }
 
 /// Returns whether there was such a job. It lets go of its files soon after.
@@ -87,16 +84,16 @@ fn cancel(server: &Server, db: &mut Keyspace, kind: JobKind) -> bool {
 pub(super) fn seize_folder<'a>(
     server: &'a Server,
     db: &mut Keyspace,
-) -> MutexGuard<'a, (LogFolder, Option<Lock>)> {
+) -> MutexGuard<'a, ClaimedLog> {
     server.persistence.schedule().is_suspended = true;
     cancel(server, db, JobKind::Save);
     cancel(server, db, JobKind::Sync);
     let was_rewriting = cancel(server, db, JobKind::Rewrite);
-    let (folder, mut schedule) =
-        (lock(&server.persistence.log_folder), server.persistence.schedule());
+    let log = lock(&server.persistence.log_folder);
+    let mut schedule = server.persistence.schedule();
     schedule.is_suspended = false;
     schedule.rewrite.is_requested |= was_rewriting;
-    folder
+    log
 }
 
 /// As in Redis, what `FLUSHALL` removed must not come back from the snapshot.
@@ -127,21 +124,18 @@ pub(super) fn stop_log(server: &Server, db: &mut Keyspace) {
     let persistence = &server.persistence;
     cancel(server, db, JobKind::Rewrite);
     server.set_rules(server.rules().with_logging(false));
-    let (last, mut schedule) = (persistence.log.switch(Vec::new()), persistence.schedule());
+    let last = persistence.log.switch(Vec::new());
+    let mut schedule = persistence.schedule();
     (schedule.log_closes_at, schedule.log_has_base) = (Some(last), false);
     persistence.job_started.notify_one();
 }
 
 /// Makes the log hold all that was written, whatever the keeper is doing.
-pub(super) fn complete_log(
-    server: &Server,
-    db: &mut Keyspace,
-    folder: &mut (LogFolder, Option<Lock>),
-) -> Attempt {
-    close_stopped_log(server, &mut folder.0);
+pub(super) fn complete_log(server: &Server, db: &mut Keyspace, log: &mut ClaimedLog) -> Attempt {
+    close_stopped_log(server, &mut log.folder);
     let has_base = server.persistence.schedule().log_has_base;
     if server.rules().config.appendonly && (!has_base || server.persistence.log.flush().is_err()) {
-        rewrite_now(server, db, folder)?;
+        rewrite_now(server, db, log)?;
     }
     Ok(())
 }
@@ -151,8 +145,8 @@ pub fn shut_down(server: &Server, db: &mut Keyspace, farewell: Farewell) {
     if server.persistence.is_loading() {
         shut_down_at_once(server, farewell.why);
     }
-    let folder = &mut *seize_folder(server, db);
-    let logged = complete_log(server, db, folder)
+    let log = &mut *seize_folder(server, db);
+    let logged = complete_log(server, db, log)
         .inspect_err(|error| tracing::warn!("Cannot complete the log: {error}"));
     let is_saved = !farewell.saves(server) || save_now(server, db).is_ok();
     // What a log with a base failed to write was never acknowledged. What it failed to sync may have been.
@@ -165,9 +159,9 @@ pub fn shut_down(server: &Server, db: &mut Keyspace, farewell: Farewell) {
         return;
     }
     let last = server.persistence.log.last();
-    if close_log(server, &mut folder.0, last)
+    if close_log(server, &mut log.folder, last)
         && let Some(checkpoint) = server.replication.with_source(|source| source.checkpoint())
-        && let Err(error) = folder.0.note_checkpoint(last, checkpoint)
+        && let Err(error) = log.folder.note_checkpoint(last, checkpoint)
     {
         tracing::warn!("The next start will need a full sync: {error}");
     }

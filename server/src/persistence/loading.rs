@@ -13,9 +13,9 @@ use tutti_core::{CommandError, Result};
 use tutti_persistence::recovery::{Origin, Progress, Recovered, Recovery};
 use tutti_persistence::{DataFolder, Error, Lock};
 
-use super::background::{self, Attempt, begin_generation, switch_log};
+use super::files::{begin_generation, switch_log};
 use super::foreground::{complete_log, rewrite_now, save_now, seize_folder};
-use super::{folder_of, lock};
+use super::{Attempt, background, folder_of, lock};
 use crate::admission::LOADING;
 use crate::commands::scripting::Catalog;
 use crate::config::Config;
@@ -36,15 +36,15 @@ pub struct Claims {
 impl Claims {
     pub fn take(config: &Config) -> std::result::Result<Self, Error> {
         let folder = folder_of(config);
-        let snapshot =
-            match (!config.save.is_empty()).then(|| Lock::take(&folder.snapshot)).transpose() {
-                // Like Redis, it serves from a folder that it cannot write, until a save is due.
-                Err(error @ Error::Io { .. }) => {
-                    tracing::warn!("Saving will fail: {error}");
-                    None
-                }
-                taken => taken?,
-            };
+        let snapshot = (!config.save.is_empty()).then(|| Lock::take(&folder.snapshot));
+        let snapshot = match snapshot.transpose() {
+            // Like Redis, it serves from a folder that it cannot write, until a save is due.
+            Err(error @ Error::Io { .. }) => {
+                tracing::warn!("Saving will fail: {error}");
+                None
+            }
+            taken => taken?,
+        };
         let take_log = || folder.log.create().and_then(|()| Lock::take(&folder.log.stem));
         Ok(Self { snapshot, log: config.appendonly.then(take_log).transpose()? })
     }
@@ -94,19 +94,20 @@ fn load_at_start(server: &'static Server, on_ready: impl FnOnce() + Send + 'stat
         _ => tracing::info!("DB loaded from append only file: {keys} keys in {took:.3} seconds"),
     }
     keep_newer_snapshot(&data, &origin)?;
-    let mut guard = lock(&persistence.log_folder);
+    let mut log = lock(&persistence.log_folder);
     if let Some(ending) = &recovered.ending {
-        let (folder, held) = &mut *guard;
-        for copy in folder.seal(ending)? {
+        for copy in log.folder.seal(ending)? {
             tracing::warn!("The torn tail is kept in {}", copy.display());
         }
         persistence.log.resume_after(ending.last);
-        switch_log(server, begin_generation(server, folder, held)?.1);
-        let (sizes, mut schedule) = (folder.sizes()?, persistence.schedule());
+        let (_, files) = begin_generation(server, &mut log)?;
+        switch_log(server, files);
+        let sizes = log.folder.sizes()?;
+        let mut schedule = persistence.schedule();
         schedule.measure_log(sizes, persistence.log.written_bytes());
         schedule.log_has_base = true;
     } else if rules.config.appendonly {
-        rewrite_now(server, &mut loaded, &mut guard)?;
+        rewrite_now(server, &mut loaded, &mut log)?;
         if let Origin::RedisLog(_) = origin {
             tracing::info!(
                 "The log has tutti's format from here on. Redis's files stay, and are not read again"
@@ -117,7 +118,7 @@ fn load_at_start(server: &'static Server, on_ready: impl FnOnce() + Send + 'stat
             "The folder has a log, which is not read or kept up to date with `appendonly no`"
         );
     }
-    drop(guard);
+    drop(log);
     server.ask(move |db| {
         adopt(server, db, shards);
         server.set_rules(server.rules().with_logging(server.rules().config.appendonly));
@@ -162,23 +163,25 @@ pub fn reload(server: &Server, db: &mut Keyspace, source: Reload) -> Result {
         return Err(LOADING);
     }
     let mut attempt = || -> Attempt {
-        let mut guard = seize_folder(server, db);
+        let mut log = seize_folder(server, db);
         let mut data = folder_of(&server.rules().config);
         let origin = if source == Reload::Log {
-            complete_log(server, db, &mut guard)?;
-            data.log = guard.0.clone();
+            complete_log(server, db, &mut log)?;
+            data.log = log.folder.clone();
             data.log_origin()?.ok_or(io::Error::new(ErrorKind::NotFound, "there is no log"))?
         } else {
-            (source == Reload::NewSnapshot).then(|| save_now(server, db)).transpose()?;
+            if source == Reload::NewSnapshot {
+                save_now(server, db)?;
+            }
             Origin::Snapshot
         };
         let (shards, _) = load(server, &data, &origin)?;
         adopt(server, db, shards);
         if source == Reload::OldSnapshot {
             replication::forget_history(server);
-        }
-        if source == Reload::OldSnapshot && server.rules().is_logging {
-            rewrite_now(server, db, &mut guard)?;
+            if server.rules().is_logging {
+                rewrite_now(server, db, &mut log)?;
+            }
         }
         Ok(())
     };

@@ -7,17 +7,19 @@
 //! step, which is also the cut of the snapshot that those files follow.
 
 mod background;
+mod files;
 mod foreground;
 mod loading;
 mod replacing;
 mod schedule;
 mod slices;
 
-use std::path::Path;
+use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-pub use background::{Attempt, look_for_work, request_rewrite, request_save};
+pub use background::{look_for_work, request_rewrite, request_save};
+use files::ClaimedLog;
 pub use foreground::{
     Farewell, after_exclusive, after_flush_of_all, save, shut_down, shut_down_at_once,
 };
@@ -32,7 +34,7 @@ use tutti_core::CommandError;
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::rdb::Reader;
 use tutti_persistence::disk::RealDisk;
-use tutti_persistence::log::{Log, LogFolder, SyncPolicy};
+use tutti_persistence::log::{Log, SyncPolicy};
 use tutti_persistence::recovery::Progress;
 use tutti_persistence::{DataFolder, Lock, Names, Outline};
 
@@ -47,6 +49,8 @@ const SNAPSHOT_FAILED: &str = "MISCONF Redis is configured to save RDB snapshots
     persist to disk. Writes are refused until a save succeeds, or stop-writes-on-bgsave-error is turned off. The \
     server's log has the cause.";
 
+pub type Attempt<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
 pub struct Persistence {
     pub log: Arc<Log>,
     pub progress: Progress,
@@ -58,7 +62,7 @@ pub struct Persistence {
     /// Whoever writes the snapshot holds this.
     snapshot: Mutex<Option<Lock>>,
     /// Whoever changes the log's folder holds this.
-    log_folder: Mutex<(LogFolder, Option<Lock>)>,
+    log_folder: Mutex<ClaimedLog>,
 }
 
 impl Persistence {
@@ -72,7 +76,7 @@ impl Persistence {
             schedule: Mutex::new(Schedule::new(now())),
             job_started: Condvar::new(),
             snapshot: Mutex::new(claims.snapshot),
-            log_folder: Mutex::new((folder_of(config).log, claims.log)),
+            log_folder: Mutex::new(ClaimedLog { folder: folder_of(config).log, claim: claims.log }),
         }
     }
 
@@ -94,10 +98,8 @@ impl Persistence {
     #[inline]
     pub fn write_refusal(&self, config: &Config, is_logging: bool) -> Option<String> {
         if is_logging && self.log.has_failed() {
-            return Some(format!(
-                "MISCONF Errors writing to the AOF file: {}",
-                self.log.failure()?
-            ));
+            let cause = self.log.failure()?;
+            return Some(format!("MISCONF Errors writing to the AOF file: {cause}"));
         }
         let stops = config.stop_writes_on_bgsave_error && !config.save.is_empty();
         (stops && self.has_save_failed.load(Ordering::Relaxed)).then(|| SNAPSHOT_FAILED.into())
@@ -156,12 +158,4 @@ pub fn outline_of(rules: &Rules, scripts: &Catalog, db: &Keyspace) -> Outline {
         reader: Reader::Exact,
         version: None,
     }
-}
-
-/// Makes sure that `held` is the lock on `path`.
-fn claim(held: &mut Option<Lock>, path: &Path) -> tutti_persistence::Result {
-    if held.as_ref().is_none_or(|lock| lock.guarded != path) {
-        *held = Some(Lock::take(path)?);
-    }
-    Ok(())
 }

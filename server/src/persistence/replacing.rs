@@ -27,8 +27,10 @@ pub fn begin_replacing(server: &Server, db: &mut Keyspace) {
 }
 
 pub fn replace(server: &Server, db: &mut Keyspace, shards: Shards, loaded: &Loaded) -> Attempt {
-    let replayed = load_libraries(&server.scripts, loaded)
-        .map(|()| db.adopt_keys(shards.into_iter().flatten()));
+    let replayed = load_libraries(&server.scripts, loaded);
+    if replayed.is_ok() {
+        db.adopt_keys(shards.into_iter().flatten());
+    }
     server.persistence.schedule().loaded_keys = loaded.keys as usize;
     end_replacing(server, db);
     replayed

@@ -84,7 +84,7 @@ impl Schedule {
         self.running.as_ref().is_some_and(|job| job.kind == kind)
     }
 
-    pub fn history(&mut self, kind: JobKind) -> &mut History {
+    fn history(&mut self, kind: JobKind) -> &mut History {
         match kind {
             JobKind::Save => &mut self.save,
             JobKind::Rewrite => &mut self.rewrite,
@@ -99,8 +99,8 @@ impl Schedule {
 
     /// Notes what the log's files measured when it had written `logged_bytes`.
     pub fn measure_log(&mut self, [base_bytes, log_bytes]: [u64; 2], logged_bytes: u64) {
-        (self.base_bytes, self.log_bytes_offset) =
-            (base_bytes, log_bytes as i64 - logged_bytes as i64);
+        self.base_bytes = base_bytes;
+        self.log_bytes_offset = log_bytes as i64 - logged_bytes as i64;
     }
 
     pub fn due(&self, config: &Config, readings: Readings) -> Option<JobKind> {
@@ -122,20 +122,23 @@ impl Schedule {
         let wants_save = config.save.iter().any(is_met) && has_rested(&self.save, 0);
         let doublings = if log_needs_base { MAX_URGENT_DOUBLINGS } else { MAX_DOUBLINGS };
         // Saves and syncs go before growth, which under heavy writes is due all the time.
-        match () {
-            () if self.running.is_some() || self.is_suspended || readings.is_loading => None,
-            () if self.rewrite.is_requested => Some(JobKind::Rewrite),
-            () if self.save.is_requested || wants_save => Some(JobKind::Save),
-            () if readings.do_replicas_wait => Some(JobKind::Sync),
-            () => {
-                (wants_rewrite && has_rested(&self.rewrite, doublings)).then_some(JobKind::Rewrite)
-            }
+        if self.running.is_some() || self.is_suspended || readings.is_loading {
+            None
+        } else if self.rewrite.is_requested {
+            Some(JobKind::Rewrite)
+        } else if self.save.is_requested || wants_save {
+            Some(JobKind::Save)
+        } else if readings.do_replicas_wait {
+            Some(JobKind::Sync)
+        } else {
+            (wants_rewrite && has_rested(&self.rewrite, doublings)).then_some(JobKind::Rewrite)
         }
     }
 
     pub fn start(&mut self, kind: JobKind, now: Millis) -> Arc<Job> {
         let history = self.history(kind);
-        (history.is_requested, history.started) = (false, history.started + 1);
+        history.is_requested = false;
+        history.started += 1;
         self.running.insert(Arc::new(Job::new(kind, now))).clone()
     }
 
