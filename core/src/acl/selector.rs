@@ -77,13 +77,15 @@ impl Selector {
             [b'-', name @ ..] => self.commands.change(name, false, vocabulary.registry)?,
             [b'~' | b'%', ..] => {
                 let keys = self.keys.as_mut().ok_or(Fault::KeyAfterAll)?;
-                let (rights, pattern) = key_rule(rule).ok_or(Fault::Syntax)?;
+                let (rights, pattern) = parse_key_rule(rule).ok_or(Fault::Syntax)?;
                 *keys.entry(pattern.to_vec()).or_insert(rights) |= rights;
             }
             [b'&', ..] => {
                 let channels = self.channels.as_mut().ok_or(Fault::ChannelAfterAll)?;
-                channels
-                    .insert(is_one_word(rule).then(|| rule[1..].to_vec()).ok_or(Fault::Syntax)?);
+                if !is_one_word(rule) {
+                    return Err(Fault::Syntax);
+                }
+                channels.insert(rule[1..].to_vec());
             }
             _ => return Err(Fault::Syntax),
         }
@@ -138,17 +140,17 @@ impl Selector {
 
     /// Its rules for commands, for keys and for channels.
     pub fn parts(&self) -> [Vec<u8>; 3] {
-        let key_rule = |(pattern, rights): (&Vec<u8>, &Rights)| match *rights {
+        let spell_key = |(pattern, rights): (&Vec<u8>, &Rights)| match *rights {
             Rights::READ => [b"%R~", &pattern[..]].concat(),
             Rights::WRITE => [b"%W~", &pattern[..]].concat(),
             _ => [b"~", &pattern[..]].concat(),
         };
-        let channel_rule = |pattern: &Vec<u8>| [b"&", &pattern[..]].concat();
+        let spell_channel = |pattern: &Vec<u8>| [b"&", &pattern[..]].concat();
         // Other patterns add nothing to `~*`, and could not be read back after it.
         let is_partial = |keys: &&IndexMap<Vec<u8>, _>| keys.get(&b"*"[..]) != Some(&Rights::all());
         let keys =
-            self.keys.as_ref().filter(is_partial).map(|keys| keys.iter().map(key_rule).collect());
-        let channels = self.channels.as_ref().map(|all| all.iter().map(channel_rule).collect());
+            self.keys.as_ref().filter(is_partial).map(|keys| keys.iter().map(spell_key).collect());
+        let channels = self.channels.as_ref().map(|all| all.iter().map(spell_channel).collect());
         let joined =
             |rules: Option<Vec<_>>, all: &[u8]| rules.map_or(all.into(), |it| it.join(&b' '));
         [self.commands.describe(), joined(keys, b"~*"), joined(channels, b"&*")]
@@ -165,7 +167,7 @@ impl Selector {
 }
 
 /// Reads `~pattern`, or `%` with `R`, `W` or both before that.
-fn key_rule(rule: &[u8]) -> Option<(Rights, &[u8])> {
+fn parse_key_rule(rule: &[u8]) -> Option<(Rights, &[u8])> {
     let mut halves = rule.splitn(2, |&byte| byte == b'~');
     let rights = match &halves.next()?.to_ascii_uppercase()[..] {
         b"%R" => Rights::READ,

@@ -39,45 +39,14 @@ impl<R> Spec<R> {
         family_acl: &[Category],
     ) -> Self {
         assert!(id < MAX_COMMANDS, "a user's rules have a bit for every command");
-        let has = |flag| meta.flags.contains(&flag);
-        let is_container = run.is_none();
-        let declared = meta.acl.unwrap_or(if is_container { &[] } else { family_acl });
-        let belongs = |category: &Category| {
-            declared.contains(category)
-                || match category {
-                    Category::Read => {
-                        has(Flag::ReadOnly) && !declared.contains(&Category::Scripting)
-                    }
-                    Category::Write => has(Flag::Write),
-                    Category::PubSub => has(Flag::PubSub),
-                    Category::Admin | Category::Dangerous => has(Flag::Admin),
-                    Category::Fast => has(Flag::Fast),
-                    Category::Slow => !has(Flag::Fast),
-                    Category::Blocking => has(Flag::Blocking),
-                    _ => false,
-                }
-        };
-        let accesses = |access| meta.keys.iter().any(|keys| keys.access.contains(&access));
-        let stores_result = has(Flag::DenyOom)
-            && accesses(Access::RO)
-            && (accesses(Access::OW) || accesses(Access::Insert));
-        let only_key =
-            match *meta.keys {
-                // The finder of a key with variable access says only what that access is.
-                [
-                    Keys { begin: Begin::Index(index), find: Find::Range { last: 0, .. }, access },
-                ] if meta.key_finder.is_none() || access.contains(&Access::Variable) => Some(index),
-                _ => None,
-            };
+        let declared = meta.acl.unwrap_or(if run.is_some() { family_acl } else { &[] });
+        let implied = stores_result(&meta).then_some(&Property::GrowsByKeys);
+        let properties = meta.properties.iter().chain(implied);
         Self {
-            categories: Category::ALL.iter().copied().filter(belongs).collect(),
+            categories: categories_of(&meta, declared),
+            only_key: only_key_of(&meta),
             flags: meta.flags.iter().map(|&flag| 1 << flag as u32).sum(),
-            properties: meta
-                .properties
-                .iter()
-                .chain(stores_result.then_some(&Property::GrowsByKeys))
-                .map(|&property| 1 << property as u32)
-                .sum(),
+            properties: properties.map(|&property| 1 << property as u32).sum(),
             called: meta.name.as_bytes(),
             is_told_by_fold: is_told_by_fold(meta.name.as_bytes()),
             id,
@@ -85,7 +54,6 @@ impl<R> Spec<R> {
             meta,
             run,
             group,
-            only_key,
         }
     }
 
@@ -124,6 +92,37 @@ impl<R> Spec<R> {
     }
 }
 
+/// Those that are declared, and those that its flags imply.
+fn categories_of(meta: &Meta, declared: &[Category]) -> Vec<Category> {
+    let has = |flag| meta.flags.contains(&flag);
+    let is_implied = |category| match category {
+        Category::Read => has(Flag::ReadOnly) && !declared.contains(&Category::Scripting),
+        Category::Write => has(Flag::Write),
+        Category::PubSub => has(Flag::PubSub),
+        Category::Admin | Category::Dangerous => has(Flag::Admin),
+        Category::Fast => has(Flag::Fast),
+        Category::Slow => !has(Flag::Fast),
+        Category::Blocking => has(Flag::Blocking),
+        _ => false,
+    };
+    Category::ALL.iter().copied().filter(|&it| declared.contains(&it) || is_implied(it)).collect()
+}
+
+/// Whether it reads some keys and stores into another.
+fn stores_result(meta: &Meta) -> bool {
+    let accesses = |access| meta.keys.iter().any(|keys| keys.access.contains(&access));
+    meta.flags.contains(&Flag::DenyOom)
+        && accesses(Access::RO)
+        && (accesses(Access::OW) || accesses(Access::Insert))
+}
+
+fn only_key_of(meta: &Meta) -> Option<usize> {
+    let [Keys { begin: Begin::Index(index), find, access }] = *meta.keys else { return None };
+    // The finder of a key with variable access says only what that access is.
+    let is_certain = meta.key_finder.is_none() || access.contains(&Access::Variable);
+    (is_certain && matches!(find, Find::Range { last: 0, .. })).then_some(index)
+}
+
 pub struct Registry<R> {
     specs: Vec<Spec<R>>,
     /// Those that were renamed to nothing. Users' rules may still name them.
@@ -156,13 +155,10 @@ impl<R: Copy> Registry<R> {
             let container = self.specs.iter_mut().find(|spec| spec.meta.name == container);
             let container = container.expect("a container is declared before its subcommands");
             if container.subcommands.is_empty() {
-                let help = Command::new(
-                    format!("{}|help", container.meta.name).leak(),
-                    Arity::Exactly(2),
-                    self.help,
-                )
-                .flags(&[Flag::Loading, Flag::Stale])
-                .docs(container.meta.since, "Lists the subcommands.");
+                let name = format!("{}|help", container.meta.name).leak();
+                let help = Command::new(name, Arity::Exactly(2), self.help)
+                    .flags(&[Flag::Loading, Flag::Stale])
+                    .docs(container.meta.since, "Lists the subcommands.");
                 container.subcommands.push(new_spec(help.meta, help.run));
             }
             container.subcommands.insert(container.subcommands.len() - 1, spec);

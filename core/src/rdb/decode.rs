@@ -154,8 +154,8 @@ impl<'s> Decoder<'s> {
             })?,
             _ => input.repeat(|input| {
                 // Zero is none, so distances from the earliest deadline count from one.
-                let (stored, base) =
-                    (input.length()?, i128::from(earliest) - i128::from(has_earliest));
+                let base = i128::from(earliest) - i128::from(has_earliest);
+                let stored = input.length()?;
                 deadlines.push(field_deadline(stored != 0, base + i128::from(stored))?);
                 self.field(input)
             })?,

@@ -17,7 +17,6 @@ const STRING_12: u8 = 0xe0;
 const STRING_32: u8 = 0xf0;
 /// The forms of wider integers, with their widths.
 const INTS: [(u8, usize); 4] = [(0xf1, 2), (0xf2, 3), (0xf3, 4), (0xf4, 8)];
-const TWO_SIZES: &str = "a listpack's element has two sizes";
 
 /// Appends a listpack's elements.
 pub fn read(bytes: &[u8], strings: &mut Strings) -> Result {
@@ -29,15 +28,7 @@ pub fn read(bytes: &[u8], strings: &mut Strings) -> Result {
         let left = input.0.len();
         strings.push(element(&mut input)?)?;
         let size = left - input.0.len();
-        if is_disputed(size) && input.0.first() == Some(&0) {
-            ensure(
-                input.take(1 + back_size(size).len())?[1..].iter().all(|&it| it == 0xff),
-                TWO_SIZES,
-            )?;
-            continue;
-        }
-        let stored = input.take(back_size(size).len())?;
-        ensure(back_size(size).eq(stored.iter().copied()), TWO_SIZES)?;
+        ensure(read_back_size(&mut input, size)?, "a listpack's element has two sizes")?;
     }
     ensure(count_agrees(count, strings.len() - before), "a listpack has the wrong count")
 }
@@ -66,6 +57,16 @@ fn element<'a>(input: &mut Input<'a>) -> Result<Text<'a>> {
         }
     };
     input.take(len).map(Text::Plain)
+}
+
+/// Tells whether it is `size`, in either of its forms.
+#[inline]
+fn read_back_size(input: &mut Input, size: usize) -> Result<bool> {
+    let width = back_size(size).len();
+    if is_disputed(size) && input.0.first() == Some(&0) {
+        return Ok(input.take(1 + width)?[1..].iter().all(|&byte| byte == 0xff));
+    }
+    Ok(back_size(size).eq(input.take(width)?.iter().copied()))
 }
 
 /// Before Redis 8.8 and Valkey 9.1, these sizes took a byte more. Each side misreads the other's.

@@ -17,8 +17,8 @@ const BAD_LIBRARY: CommandError = Fixed("ERR Failed loading library payload");
 
 /// The payload of what `write` writes.
 pub fn seal(settings: &Settings, reader: Reader, write: impl FnOnce(&mut Output)) -> Vec<u8> {
-    let (mut encoder, mut payload) =
-        (Encoder::new(settings, reader, settings.rdbcompression), Vec::new());
+    let mut encoder = Encoder::new(settings, reader, settings.rdbcompression);
+    let mut payload = Vec::new();
     let mut append = |piece: &[u8]| payload.extend_from_slice(piece);
     let mut out = encoder.output(&mut append);
     write(&mut out);

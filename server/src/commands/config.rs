@@ -13,20 +13,20 @@ pub const FAMILY: Family = Family {
     commands: &[
         Command::container("config").docs("2.0.0", "Reads and changes the configuration."),
         Command::new("config|get", AtLeast(3), Session(get))
-            .flags(&[Admin, NoScript, Loading, Stale])
+            .flags(FOR_ADMINS)
             .syntax("parameter...")
             .docs("2.0.0", "Reads the directives whose names match."),
         Command::new("config|set", AtLeast(4), Exclusive(set))
-            .flags(&[Admin, NoScript, Loading, Stale])
+            .flags(FOR_ADMINS)
             .tips(EVERY_NODE)
             .syntax("(parameter value)...")
             .docs("2.0.0", "Changes directives, all of them or none."),
         Command::new("config|rewrite", Exactly(2), Exclusive(rewrite))
-            .flags(&[Admin, NoScript, Loading, Stale])
+            .flags(FOR_ADMINS)
             .tips(EVERY_NODE)
             .docs("2.8.0", "Brings the configuration file in line with the settings in force."),
         Command::new("config|resetstat", Exactly(2), Exclusive(resetstat))
-            .flags(&[Admin, NoScript, Loading, Stale])
+            .flags(FOR_ADMINS)
             .tips(EVERY_NODE)
             .docs("2.0.0", "Sets the totals of INFO back to zero."),
     ],

@@ -34,7 +34,7 @@ pub const FAMILY: Family = Family {
         Command::new("ping", AtLeast(1), Session(ping))
             .flags(&[Fast])
             .properties(&[ChangesNothing, ReportsRefusal])
-            .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
+            .tips(EVERY_MASTER)
             .syntax("[message]")
             .docs("1.0.0", "Shows that the server answers."),
         Command::new("echo", Exactly(2), Session(echo))

@@ -12,6 +12,7 @@ use tutti_core::glob;
 use tutti_core::keyspace::Ttl;
 use tutti_core::store::Kind;
 
+use super::ExclusiveHandler;
 use super::prelude::*;
 use crate::client::Client;
 use crate::persistence::{self, Reload};
@@ -34,16 +35,14 @@ pub const FAMILY: Family = Family {
     group: "server",
     acl: &[],
     commands: &[Command::new("debug", AtLeast(2), Exclusive(debug))
-        .flags(&[Admin, NoScript, Loading, Stale])
+        .flags(FOR_ADMINS)
         .properties(&[IsForDebugging])
         .syntax("subcommand [arg...]")
         .docs("1.0.0", "Stages situations for tests, if enable-debug-command allows.")],
 };
 
-type Handler = fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result;
-
 /// Each one's usage, how many arguments follow its name, its handler and its summary.
-const SUBCOMMANDS: &[(&str, RangeInclusive<usize>, Handler, &str)] = &[
+const SUBCOMMANDS: &[(&str, RangeInclusive<usize>, ExclusiveHandler, &str)] = &[
     ("DIGEST", 0..=0, digest, "Sums up all the data, to compare it with another server's."),
     ("DIGEST-VALUE [key...]", 0..=usize::MAX, digest_value, "Sums up each value and its deadline."),
     ("ERROR text", 1..=1, error, "Answers with this error."),
@@ -219,13 +218,13 @@ fn protocol(_: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
     Ok(())
 }
 
-/// Here and in `SLEEP`, Redis takes what is not a number for zero.
 fn admit_scripts(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     call.server.scripts.allows_debug.store(args.int(2)? != 0, Ordering::Relaxed);
     reply.ok();
     Ok(())
 }
 
+/// Here and in `SLEEP`, Redis takes what is not a number for zero.
 fn set_active_expire(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let expires_actively = args.int(2).is_ok_and(|number| number != 0);
     call.server.set_rules(Rules { expires_actively, ..call.rules.clone() });

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use tutti_core::CommandError::Fixed;
 use tutti_core::command::Flag;
+use tutti_core::slot::SLOT_COUNT;
 
 use super::prelude::*;
 use crate::insight::hotkeys::{Moment, Ranking, Survey, SurveyTotals};
@@ -10,11 +12,6 @@ use crate::insight::hotkeys::{Moment, Ranking, Survey, SurveyTotals};
 const FLAGS: &[Flag] = &[Admin, NoScript];
 const TIPS: &[&str] = &["request_policy:special"];
 const DEFAULT_COUNT: usize = 10;
-const LAST_SLOT: i64 = 16383;
-
-const fn error(message: &'static str) -> CommandError {
-    CommandError::Fixed(message)
-}
 
 pub const FAMILY: Family = Family {
     group: "server",
@@ -46,17 +43,17 @@ pub const FAMILY: Family = Family {
 fn start(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let hotkeys = &call.server.insight.hotkeys;
     if hotkeys.is_tracking() {
-        return Err(error("ERR hotkey tracking session already in progress"));
+        return Err(Fixed("ERR hotkey tracking session already in progress"));
     }
     if args.len() < 4 || !args.is(2, "metrics") {
-        return Err(error("ERR METRICS parameter is required"));
+        return Err(Fixed("ERR METRICS parameter is required"));
     }
     let number = |index, range: RangeInclusive<i64>, complaint| {
-        args.int_in(index, range).or(Err(error(complaint)))
+        args.int_in(index, range).or(Err(Fixed(complaint)))
     };
     let end = 4 + number(3, 1..=2, "ERR METRICS count must be > 0 and <= 2")? as usize;
     if end > args.len() {
-        return Err(error("ERR METRICS count does not match number of metric types provided"));
+        return Err(Fixed("ERR METRICS count does not match number of metric types provided"));
     }
     let ranking = |metric| match (4..end).filter(|&index| args.is(index, metric)).count() {
         0 => Ok(None),
@@ -76,7 +73,7 @@ fn start(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
         totals: SurveyTotals::default(),
     };
     if survey.by_time.is_none() && survey.by_bytes.is_none() {
-        return Err(error("ERR METRICS no valid metrics passed. Supported: CPU|NET"));
+        return Err(Fixed("ERR METRICS no valid metrics passed. Supported: CPU|NET"));
     }
     for index in (end + 1..=args.len()).step_by(2) {
         let is = |option| index < args.len() && args.is(index - 1, option);
@@ -90,9 +87,9 @@ fn start(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> R
             let ratio = number(index, 1..=i32::MAX.into(), "ERR SAMPLE ratio must be positive")?;
             survey.sample_ratio = ratio as u64;
         } else if is("slots") && call.rules.config.cluster_enabled {
-            return Err(error("ERR SLOTS is not supported: every slot is tracked"));
+            return Err(Fixed("ERR SLOTS is not supported: every slot is tracked"));
         } else if is("slots") {
-            return Err(error("ERR SLOTS parameter cannot be used in non-cluster mode"));
+            return Err(Fixed("ERR SLOTS parameter cannot be used in non-cluster mode"));
         } else {
             return Err(CommandError::Syntax);
         }
@@ -114,7 +111,7 @@ fn stop(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Resul
 fn reset(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result {
     let hotkeys = &call.server.insight.hotkeys;
     if hotkeys.is_tracking() {
-        return Err(error("ERR hotkey tracking session in progress, stop tracking first"));
+        return Err(Fixed("ERR hotkey tracking session in progress, stop tracking first"));
     }
     *hotkeys.survey.lock() = None;
     reply.ok();
@@ -136,12 +133,9 @@ fn get(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result
     ];
     let mut rankings = Vec::new();
     if let Some(ranking) = &survey.by_time {
-        numbers
-            .push(("total-cpu-time-user-ms", (end.cpu.user - start.cpu.user).as_millis() as i64));
-        numbers.push((
-            "total-cpu-time-sys-ms",
-            (end.cpu.system - start.cpu.system).as_millis() as i64,
-        ));
+        let (user, system) = (end.cpu.user - start.cpu.user, end.cpu.system - start.cpu.system);
+        numbers.push(("total-cpu-time-user-ms", user.as_millis() as i64));
+        numbers.push(("total-cpu-time-sys-ms", system.as_millis() as i64));
         rankings.push(("by-cpu-time-us", ranking, 1000));
     }
     if let Some(ranking) = &survey.by_bytes {
@@ -158,7 +152,7 @@ fn get(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result
     reply.array(1);
     reply.array(2);
     reply.int(0);
-    reply.int(LAST_SLOT);
+    reply.count(SLOT_COUNT - 1);
     for (name, number) in numbers {
         reply.bulk(name);
         reply.int(number);

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Action;
-use super::clients::FOR_ADMINS;
+use tutti_core::command::Arity;
+
 use super::prelude::*;
+use super::{Action, ExclusiveHandler};
 use crate::insight::latency::{Events, History};
 
 /// The rows of a graph.
@@ -14,13 +15,7 @@ const WIDTH: usize = 80;
 /// The end of a histogram's first bucket, in nanoseconds. Each further one ends twice as late.
 const FIRST_BUCKET: u64 = 1024;
 
-type Handler = fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result;
-
-const fn report(
-    name: &'static str,
-    arity: tutti_core::command::Arity,
-    run: Handler,
-) -> Command<Action> {
+const fn report(name: &'static str, arity: Arity, run: ExclusiveHandler) -> Command<Action> {
     Command::new(name, arity, Exclusive(run)).flags(FOR_ADMINS).tips(&[
         "nondeterministic_output",
         "request_policy:all_nodes",
@@ -65,9 +60,9 @@ fn latest(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Res
         let last = history.samples.back().expect("a history starts with a sample");
         reply.array(4);
         reply.bulk(event.name());
-        [last.at_seconds, last.millis, history.longest_millis]
-            .into_iter()
-            .for_each(|it| reply.int(it));
+        reply.int(last.at_seconds);
+        reply.int(last.millis);
+        reply.int(history.longest_millis);
     }
     Ok(())
 }
@@ -87,8 +82,8 @@ fn history(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) ->
 fn reset(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let mut events = call.server.insight.events.lock();
     let before = events.len();
-    events
-        .retain(|event, _| args.len() > 2 && args.from(2).all(|it| it != event.name().as_bytes()));
+    let is_named = |name: &str| args.len() == 2 || args.from(2).any(|it| it == name.as_bytes());
+    events.retain(|event, _| !is_named(event.name()));
     reply.count(before - events.len());
     Ok(())
 }
@@ -138,13 +133,13 @@ fn doctor(call: &mut Call, _: &mut Keyspace, _: &Args, reply: &mut Reply) -> Res
 
 fn histogram(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Result {
     let (registry, totals) = (&call.server.registry, call.server.insight.sum());
-    let named = args.from(2).filter_map(|name| registry.declared_as(&name.to_ascii_lowercase()));
+    let asked: Vec<_> = args.from(2).map(<[u8]>::to_ascii_lowercase).collect();
+    let named = asked.iter().filter_map(|name| registry.declared_as(name));
     let specs = named.flat_map(|spec| spec.with_subcommands());
     let histograms: BTreeMap<_, _> = specs
-        .chain(registry.all().filter(|_| args.len() == 2))
+        .chain(registry.all().filter(|_| asked.is_empty()))
         .filter_map(|spec| Some((spec.meta.name, totals.get(spec)?.histogram.as_ref()?)))
         .collect();
-    let asked = args.from(2).map(|name| name.to_ascii_lowercase()).collect::<Vec<_>>();
     let mut histograms: Vec<_> = histograms.into_iter().collect();
     histograms.sort_by_cached_key(|(name, _)| asked.iter().position(|it| it == name.as_bytes()));
     reply.map(histograms.len());

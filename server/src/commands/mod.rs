@@ -42,9 +42,9 @@ use crate::server::Server;
 pub type Registry = command::Registry<Action>;
 pub type Spec = command::Spec<Action>;
 type Family = command::Family<Action>;
+type ExclusiveHandler = fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result;
 
 const FAMILIES: &[&Family] = &[
-    // One family a line.
     &acl::FAMILY,
     &clients::FAMILY,
     &clients::pause::FAMILY,
@@ -85,7 +85,7 @@ pub enum Action {
     /// Prepared on its worker as it is read, and then run on the shards.
     Planned(fn(&mut Call, &Args) -> Result<Plan>),
     /// Alone, once every earlier batch has retired, and with every shard.
-    Exclusive(fn(&mut Call, &mut Keyspace, &Args, &mut Reply) -> Result),
+    Exclusive(ExclusiveHandler),
 }
 
 impl From<Run> for Action {
@@ -123,6 +123,7 @@ pub fn registry() -> Registry {
 /// What the module of every family needs.
 mod prelude {
     pub use tutti_core::command::Arity::*;
+    use tutti_core::command::Flag;
     pub use tutti_core::command::Flag::*;
     pub use tutti_core::command::Property::*;
     pub use tutti_core::command::{Category, Command};
@@ -133,6 +134,14 @@ mod prelude {
     pub use super::Action::{Exclusive, Routed, Session};
     pub(super) use super::{Call, Family};
 
-    /// The tips of a command that a cluster client sends to every node.
+    /// The flags of commands that run whatever state the server is in.
+    pub const OPEN_TO_ALL: &[Flag] = &[NoScript, Loading, Stale];
+    pub const FOR_ADMINS: &[Flag] = &[Admin, NoScript, Loading, Stale];
+
+    /// The tips that have a cluster client send a command to every node, or to every master.
     pub const EVERY_NODE: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
+    pub const EVERY_MASTER: &[&str] =
+        &["request_policy:all_shards", "response_policy:all_succeeded"];
+    pub const REPORT_OF_EACH_MASTER: &[&str] =
+        &["nondeterministic_output", "request_policy:all_shards", "response_policy:special"];
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use tutti_core::resp::Request;
 
 use super::Spec;
-use super::clients::FOR_ADMINS;
 use super::prelude::*;
 use crate::batch::Flow;
 use crate::router::Router;

@@ -59,20 +59,18 @@ fn lolwut(_: &mut Call, args: &Args, reply: &mut Reply) -> Result {
 fn shutdown(router: &mut Router, request: Request) -> Result<Flow> {
     let args = router.requests.args(request);
     let options = ["nosave", "save", "now", "force", "abort"];
-    let mut given = options.map(|_| false);
-    for index in 1..args.len() {
-        let option = options.iter().position(|option| args.is(index, option));
-        given[option.ok_or(CommandError::Syntax)?] = true;
+    if !(1..args.len()).all(|index| options.iter().any(|option| args.is(index, option))) {
+        return Err(CommandError::Syntax);
     }
-    let [nosave, save, now, force, abort] = given;
+    let has = |option: &str| (1..args.len()).any(|index| args.is(index, option));
+    let [nosave, save, now, force, abort] = options.map(has);
     if (save && nosave) || (abort && (nosave || save || now || force)) {
         return Err(CommandError::Syntax);
     }
     if abort && !router.server.replication.is_shutting_down() {
         return Err(NOTHING_TO_ABORT);
     }
-    let farewell =
-        Farewell::new(|option| options.iter().zip(given).any(|it| it == (&option, true)), WHY);
+    let farewell = Farewell::new(has, WHY);
     // It takes its place in the order, unless a script keeps everything from running.
     let Some(shards) = &mut router.alone else {
         if router.pace == Pace::Busy && nosave {

@@ -10,7 +10,7 @@ use tutti_core::keyspace::{Caller, Tracker};
 use tutti_core::resp::Request;
 
 use super::Spec;
-use super::clients::{OPEN_TO_ALL, switch};
+use super::clients::switch;
 use super::prelude::*;
 use crate::batch::Flow;
 use crate::client::{self, Client, ClientId};
@@ -128,8 +128,8 @@ impl<'a> Options<'a> {
                 if options.redirect.is_some() {
                     return refuse("ERR A client can only redirect to a single other client");
                 }
-                let Some(target) = router.server.clients.get(&(args.int(index)? as ClientId))
-                else {
+                let id = args.int(index)? as ClientId;
+                let Some(target) = router.server.clients.get(&id) else {
                     return refuse("ERR The client ID you want redirect to does not exist");
                 };
                 options.redirect = Some(target.clone());
@@ -153,6 +153,8 @@ impl<'a> Options<'a> {
     }
 
     fn check(&self, old: Option<&Tracking>) -> Result {
+        let reverses =
+            |old: &Tracking| (self.opts_in && old.opts_out) || (self.opts_out && old.opts_in);
         if !self.is_broadcast && !self.prefixes.is_empty() {
             refuse("ERR PREFIX option requires BCAST mode to be enabled")
         } else if old.is_some_and(|old| old.is_broadcast() != self.is_broadcast) {
@@ -161,9 +163,7 @@ impl<'a> Options<'a> {
             refuse("ERR OPTIN and OPTOUT are not compatible with BCAST")
         } else if self.opts_in && self.opts_out {
             refuse("ERR You can't specify both OPTIN mode and OPTOUT mode")
-        } else if old
-            .is_some_and(|old| self.opts_in && old.opts_out || self.opts_out && old.opts_in)
-        {
+        } else if old.is_some_and(reverses) {
             Err(cannot_switch("OPTIN/OPTOUT mode"))
         } else {
             Ok(())

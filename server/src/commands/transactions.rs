@@ -125,12 +125,12 @@ pub fn refuse(router: &mut Router, spec: Option<&Spec>, error: CommandError) -> 
 
 pub fn discard_silently(router: &mut Router) {
     let transaction = &mut router.session.transaction;
-    (transaction.is_open, transaction.is_doomed, transaction.size) =
-        (false, false, Size::default());
+    (transaction.is_open, transaction.is_doomed) = (false, false);
+    transaction.size = Size::default();
     transaction.requests.clear(KEEP_BYTES);
     transaction.queued.clear();
     transaction.queued.shrink_to(KEEP_BYTES / size_of::<(Request, &Spec, Action)>());
-    router.batch.stale_watches.extend(std::mem::take(&mut transaction.watches).into_values());
+    end_watches(router);
 }
 
 fn multi(router: &mut Router, _: Request) -> Result<Flow> {
@@ -165,11 +165,14 @@ fn watch(router: &mut Router, request: Request) -> Result<Flow> {
 }
 
 fn unwatch(router: &mut Router, _: Request) -> Result<Flow> {
-    router
-        .batch
-        .stale_watches
-        .extend(std::mem::take(&mut router.session.transaction.watches).into_values());
+    end_watches(router);
     ok(router)
+}
+
+#[inline]
+fn end_watches(router: &mut Router) {
+    let watches = std::mem::take(&mut router.session.transaction.watches);
+    router.batch.stale_watches.extend(watches.into_values());
 }
 
 fn ok(router: &mut Router) -> Result<Flow> {

@@ -30,6 +30,7 @@ use tutti_core::{CommandError, Millis};
 
 use crate::client::client_of;
 use crate::commands::Registry;
+use crate::lock;
 pub use crate::process::clock;
 use crate::server::Server;
 
@@ -40,7 +41,7 @@ pub struct Guarded<T>(Mutex<T>);
 
 impl<T> Guarded<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().expect("a panic ends the process")
+        lock(&self.0)
     }
 }
 

@@ -60,8 +60,11 @@ pub fn reconsider(call: &Call, limit: usize) {
 /// `known_limit` is the caller's, which may be out of date.
 pub fn enforce(server: &Server, known_limit: usize) {
     let clients = &server.memory.clients;
-    let exceeds = |limit| (1..clients.total.load(Relaxed).max(0) as usize).contains(&limit);
-    let Some(Ok(_turn)) = exceeds(known_limit).then(|| clients.evicting.try_lock()) else { return };
+    let exceeds = |limit| limit > 0 && clients.total.load(Relaxed).max(0) as usize > limit;
+    if !exceeds(known_limit) {
+        return;
+    }
+    let Ok(_turn) = clients.evicting.try_lock() else { return };
     let limit = limit(&server.rules().config);
     let charged =
         server.clients.iter().map(|it| (it.traffic.charged_bytes.load(Relaxed), it.clone()));

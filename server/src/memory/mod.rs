@@ -29,6 +29,7 @@ use tutti_core::{Millis, script};
 
 use crate::config::{Config, MaxmemoryPolicy};
 use crate::insight::clock;
+use crate::lock;
 use crate::server::{Server, ShardGauges};
 
 /// The keys that one step evicts at most, which takes about half a millisecond.
@@ -113,7 +114,7 @@ impl Memory {
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().expect("a panic ends the process")
+        lock(&self.history)
     }
 
     /// What is allocated and no part of `used_memory`.
@@ -161,8 +162,8 @@ fn counted_bytes(server: &Server, config: &Config) -> usize {
 pub fn observe(server: &Server, config: &Config, now: Millis) -> History {
     let (memory, mut history) = (&server.memory, server.memory.history());
     history.note_use(memory.used_bytes(), allocator::take_highest(), memory.unused_bytes(), now);
-    history
-        .note_excess(config.maxmemory > 0 && counted_bytes(server, config) > config.maxmemory, now);
+    let is_over = config.maxmemory > 0 && counted_bytes(server, config) > config.maxmemory;
+    history.note_excess(is_over, now);
     *history
 }
 
@@ -171,10 +172,10 @@ pub fn standing(server: &Server, config: &Config) -> Standing {
     if config.maxmemory == 0 {
         return Standing::default();
     }
-    let (memory, limit, counted) =
-        (&server.memory, config.maxmemory, counted_bytes(server, config));
-    let (can_evict, is_freeing) =
-        (memory.evictable_shards.load(Relaxed) > 0, server.reclaimer.pending() > 0);
+    let (memory, limit) = (&server.memory, config.maxmemory);
+    let counted = counted_bytes(server, config);
+    let can_evict = memory.evictable_shards.load(Relaxed) > 0;
+    let is_freeing = server.reclaimer.pending() > 0;
     let ceiling = match can_evict {
         true => limit.max(memory.floor.load(Relaxed)).saturating_add(limit / 16 + (256 << 10)),
         false => limit,
@@ -205,7 +206,8 @@ pub fn evict(server: &Server, db: &mut Keyspace, config: &Config) {
         let (mut wanted, mut keys) = (counted - limit + (limit / 256).min(256 << 10), 0);
         while wanted > 0 && keys < KEYS_PER_STEP {
             let evicted = db.evict(eviction, wanted);
-            (wanted, keys) = (wanted.saturating_sub(evicted.bytes), keys + evicted.keys);
+            wanted = wanted.saturating_sub(evicted.bytes);
+            keys += evicted.keys;
             if evicted.keys == 0 {
                 break;
             }

@@ -31,35 +31,8 @@ impl Watcher {
         let (sender, limits) = mpsc::channel();
         let stranded_bytes = Arc::<AtomicUsize>::default();
         let stranded = stranded_bytes.clone();
-        let watch = move || {
-            let (mut limit, mut pause, mut lowest, mut last_allocated) = (0, FAR, 0, 0);
-            loop {
-                match limits.recv_timeout(if limit == 0 { Duration::MAX } else { pause }) {
-                    Ok(new) => (limit, lowest) = (new, 0),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
-                let Some(resident) = resident_bytes().filter(|_| limit > 0) else { continue };
-                pause = if resident > limit / 2 { NEAR } else { FAR };
-                lowest = resident.min(lowest);
-                // What the last purge left is not worth another.
-                if resident > limit.saturating_add(limit / 8).max(lowest + limit / 32 + (1 << 20)) {
-                    allocator::purge();
-                    lowest = resident_bytes().unwrap_or(0);
-                }
-                // Reading the totals takes a while, and an idle server's do not change.
-                let allocated = allocator::allocated_bytes();
-                if allocated.abs_diff(last_allocated) > STEP_BYTES {
-                    last_allocated = allocated;
-                    let Totals { active, allocated, .. } = Totals::read();
-                    stranded.store(active.saturating_sub(allocated), Relaxed);
-                }
-            }
-        };
-        thread::Builder::new()
-            .name("resident".into())
-            .spawn(watch)
-            .map(|_| Self { limits: sender, stranded_bytes })
+        thread::Builder::new().name("resident".into()).spawn(move || watch(&limits, &stranded))?;
+        Ok(Self { limits: sender, stranded_bytes })
     }
 
     #[inline]
@@ -72,9 +45,35 @@ impl Watcher {
     }
 }
 
+fn watch(limits: &mpsc::Receiver<usize>, stranded: &AtomicUsize) {
+    let (mut limit, mut pause, mut lowest, mut last_allocated) = (0, FAR, 0, 0);
+    loop {
+        match limits.recv_timeout(if limit == 0 { Duration::MAX } else { pause }) {
+            Ok(new) => (limit, lowest) = (new, 0),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        let Some(resident) = resident_bytes().filter(|_| limit > 0) else { continue };
+        pause = if resident > limit / 2 { NEAR } else { FAR };
+        lowest = resident.min(lowest);
+        // What the last purge left is not worth another.
+        if resident > limit.saturating_add(limit / 8).max(lowest + limit / 32 + (1 << 20)) {
+            allocator::purge();
+            lowest = resident_bytes().unwrap_or(0);
+        }
+        // Reading the totals takes a while, and an idle server's do not change.
+        let allocated = allocator::allocated_bytes();
+        if allocated.abs_diff(last_allocated) > STEP_BYTES {
+            last_allocated = allocated;
+            let Totals { active, allocated, .. } = Totals::read();
+            stranded.store(active.saturating_sub(allocated), Relaxed);
+        }
+    }
+}
+
 /// None where `/proc` cannot be read.
 pub fn resident_bytes() -> Option<usize> {
-    let pages: usize =
-        fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    let statm = fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: usize = statm.split(' ').nth(1)?.parse().ok()?;
     Some(pages * page_size())
 }

@@ -16,6 +16,7 @@ use socket2::Socket;
 use tutti_core::keyspace::Keyspace;
 
 use crate::commands::info::View;
+use crate::lock;
 use crate::server::{Server, now};
 use crate::slow_scripts::Pace;
 
@@ -104,7 +105,7 @@ fn read_request(mut socket: &Socket) -> io::Result<Option<(String, String)>> {
 /// Each scrape holds every shard for a moment, and anybody may ask for one.
 fn await_turn() {
     static LAST_TURN: Mutex<Option<Instant>> = Mutex::new(None);
-    let (mut last, now) = (LAST_TURN.lock().expect("a panic ends the process"), Instant::now());
+    let (mut last, now) = (lock(&LAST_TURN), Instant::now());
     let turn = last.map_or(now, |last| now.max(last + SCRAPE_INTERVAL));
     *last = Some(turn);
     drop(last);

@@ -13,6 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::config::{Config, LogLevel};
+use crate::lock;
 
 type LevelHandle = reload::Handle<LevelFilter, Registry>;
 
@@ -78,7 +79,7 @@ impl Write for &Sink {
         match self {
             Sink::StandardOutput => io::stdout().write_all(line.as_bytes())?,
             Sink::File { path, last_opened } => {
-                let mut file = last_opened.lock().expect("a panic ends the process");
+                let mut file = lock(last_opened);
                 // Opening fails when descriptors have run out, which is worth a line too.
                 if let Ok(reopened) = append_to(path) {
                     *file = reopened;

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use client::load_client;
 use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
@@ -151,8 +151,9 @@ fn about<Problem: Display>(path: &Path) -> impl Fn(Problem) -> String {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found = CertificateDer::pem_reader_iter(open(path).map_err(about(path))?).collect();
-    let found = Result::<Vec<_>, pem::Error>::ok(found).filter(|found| !found.is_empty());
+    let file = open(path).map_err(about(path))?;
+    let found: Result<Vec<_>, _> = CertificateDer::pem_reader_iter(file).collect();
+    let found = found.ok().filter(|found| !found.is_empty());
     found.ok_or("expected certificates in PEM").map_err(about(path))
 }
 

@@ -60,8 +60,8 @@ fn find_keys<'a, R: Copy>(
         matches!((keys.begin, keys.find), (Begin::Index(_), Find::Counted { .. }))
             && keys.indexes(&args).len() == 0
     };
-    if (found.is_empty() || meta.keys.iter().any(is_miscounted)) && !spec.has(Flag::NoMandatoryKeys)
-    {
+    let lacks_keys = found.is_empty() || meta.keys.iter().any(is_miscounted);
+    if lacks_keys && !spec.has(Flag::NoMandatoryKeys) {
         return Err(KEYS_NOT_FOUND);
     }
     Ok(found)

@@ -24,7 +24,7 @@ pub fn count<R: Copy>(registry: &Registry<R>, _: &Args, reply: &mut Reply) -> Re
 /// `COMMAND LIST`
 pub fn list<R: Copy>(registry: &Registry<R>, args: &Args, reply: &mut Reply) -> Result {
     let filters_by = |filter| args.len() == 5 && args.is(2, "filterby") && args.is(3, filter);
-    let mut specs: Vec<_> = every_spec(registry).collect();
+    let mut specs: Vec<_> = registry.all().collect();
     if filters_by("pattern") {
         specs.retain(|spec| glob::matches_ignoring_case(args.bytes(4), spec.meta.name.as_bytes()));
     } else if filters_by("aclcat") {
@@ -37,10 +37,6 @@ pub fn list<R: Copy>(registry: &Registry<R>, args: &Args, reply: &mut Reply) -> 
     }
     reply.bulks(specs.iter().map(|spec| spec.meta.name));
     Ok(())
-}
-
-fn every_spec<R: Copy>(registry: &Registry<R>) -> impl Iterator<Item = &Spec<R>> {
-    registry.specs().iter().flat_map(Spec::with_subcommands)
 }
 
 /// The commands that `COMMAND INFO` or `COMMAND DOCS` asks about: those it names, or else all.

@@ -26,11 +26,11 @@ pub(super) fn review_connections(call: &mut Call, db: &mut Keyspace) {
     let server = call.server;
     let connected: Vec<_> = server.clients.iter().map(|client| client.clone()).collect();
     for client in connected {
-        let may_stay = match client.id == call.client.id {
+        let stays = match client.id == call.client.id {
             true => may_stay(&server.acl, call.session),
             false => may_stay(&server.acl, &mut client.session()),
         };
-        if !may_stay {
+        if !stays {
             clients::disconnect(call, db, &client);
         }
     }

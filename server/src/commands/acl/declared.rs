@@ -27,9 +27,8 @@ impl DeclaredUsers for Call<'_> {
         // A needless line for the default user would overrule later edits of `requirepass`.
         let implied = Users::new(&config.requirepass.0).default_user().line();
         let needs_line = |name: &&[u8]| line_of(name).is_some_and(|line| line != implied);
-        wrong.extend(
-            users.iter().map(|it| it.name()).filter(|it| !seen.contains(it)).filter(needs_line),
-        );
+        let undeclared = users.iter().map(|it| it.name()).filter(|it| !seen.contains(it));
+        wrong.extend(undeclared.filter(needs_line));
         wrong.into_iter().map(|name| (name.to_vec(), line_of(name))).collect()
     }
 }

@@ -22,6 +22,8 @@ pub use setup::{SetupError, set_up, warn_if_overruled};
 pub use subcommands::FAMILY;
 use tutti_core::acl::{Log, Users};
 
+use crate::lock;
+
 pub struct Acl {
     users: RwLock<Users>,
     /// Moves on with each change of the users, so that connections need not take their lock.
@@ -37,7 +39,7 @@ impl Acl {
     }
 
     pub fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().expect("a panic ends the process")
+        lock(&self.log)
     }
 
     #[inline]

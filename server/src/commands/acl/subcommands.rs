@@ -8,7 +8,6 @@ use tutti_core::resp::OwnedRequest;
 
 use super::changes::review_connections;
 use super::{file, setup};
-use crate::commands::clients::{FOR_ADMINS, OPEN_TO_ALL};
 use crate::commands::prelude::*;
 
 const LOG_ENTRIES_SHOWN: i64 = 10;
@@ -189,9 +188,9 @@ fn log(call: &mut Call, _: &mut Keyspace, args: &Args, reply: &mut Reply) -> Res
 }
 
 fn load(call: &mut Call, db: &mut Keyspace, _: &Args, reply: &mut Reply) -> Result {
-    let loaded = setup::load(acl_file(call)?, &call.rules.config, &call.server.registry).map_err(
-        |error| CommandError::formatted(format_args!("ERR {error}. No user was changed")),
-    )?;
+    let refuse = |error| CommandError::formatted(format_args!("ERR {error}. No user was changed"));
+    let (path, config) = (acl_file(call)?, &call.rules.config);
+    let loaded = setup::load(path, config, &call.server.registry).map_err(refuse)?;
     call.server.acl.change(|users| *users = loaded);
     review_connections(call, db);
     reply.ok();

@@ -7,14 +7,10 @@ pub mod pause;
 pub use listing::describe;
 pub use others::disconnect;
 pub use pause::deadline_after;
-use tutti_core::command::Flag;
 use tutti_core::keyspace::Touch;
 
 use super::prelude::*;
 use crate::client::ReplyMode;
-
-pub const OPEN_TO_ALL: &[Flag] = &[NoScript, Loading, Stale];
-pub const FOR_ADMINS: &[Flag] = &[Admin, NoScript, Loading, Stale];
 
 pub const FAMILY: Family = Family {
     group: "connection",

@@ -2,7 +2,7 @@
 
 use tutti_core::Millis;
 
-use super::{FOR_ADMINS, switch};
+use super::switch;
 use crate::admission::{Hold, Pause};
 use crate::commands::prelude::*;
 use crate::rules::Rules;

@@ -48,10 +48,8 @@ pub fn clients(view: &View, db: &Keyspace, report: &mut Report) {
     report.field("total_watched_keys", watched.len());
     let awaited = || db.shards().flat_map(Shard::awaited_keys);
     report.field("total_blocking_keys", awaited().count());
-    report.field(
-        "total_blocking_keys_on_nokey",
-        awaited().filter(|&even_if_gone| even_if_gone).count(),
-    );
+    let on_nokey = awaited().filter(|&even_if_gone| even_if_gone);
+    report.field("total_blocking_keys_on_nokey", on_nokey.count());
 }
 
 pub fn threads(view: &View, report: &mut Report) {
@@ -77,9 +75,8 @@ pub fn stats(view: &View, db: &Keyspace, report: &mut Report) {
     report.field("instantaneous_ops_per_sec", rates.per_second(|it| it.commands).round());
     report.field("total_net_input_bytes", server.total(|worker| &worker.bytes_in));
     report.field("total_net_output_bytes", server.total(|worker| &worker.bytes_out));
-    let [input, output] = [rates.per_second(|it| it.bytes_in), rates.per_second(|it| it.bytes_out)];
-    report.field("instantaneous_input_kbps", format_args!("{:.2}", input / 1024.0));
-    report.field("instantaneous_output_kbps", format_args!("{:.2}", output / 1024.0));
+    report.hundredths("instantaneous_input_kbps", rates.per_second(|it| it.bytes_in) / 1024.0);
+    report.hundredths("instantaneous_output_kbps", rates.per_second(|it| it.bytes_out) / 1024.0);
     report.field("rejected_connections", connections.rejected.load(Relaxed));
     let replication = &server.replication.totals;
     report.field("total_net_repl_input_bytes", replication.bytes_in.load(Relaxed));
@@ -88,10 +85,8 @@ pub fn stats(view: &View, db: &Keyspace, report: &mut Report) {
     report.field("sync_partial_ok", replication.partial_syncs.load(Relaxed));
     report.field("sync_partial_err", replication.refused_partial_syncs.load(Relaxed));
     report.field("unexpected_error_replies", replication.failed_effects.load(Relaxed));
-    report.field(
-        "slave_expires_tracked_keys",
-        db.shards().map(Shard::local_key_count).sum::<usize>(),
-    );
+    let local_keys: usize = db.shards().map(Shard::local_key_count).sum();
+    report.field("slave_expires_tracked_keys", local_keys);
     // tutti never forks.
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);
@@ -110,12 +105,12 @@ pub fn stats(view: &View, db: &Keyspace, report: &mut Report) {
     // Every shard has all the patterns.
     report.field("pubsub_patterns", channels(Scope::Pattern).next().unwrap_or(0));
     report.field("pubsubshard_channels", channels(Scope::ShardChannel).sum::<usize>());
-    let tables = || db.shards().map(|shard| &shard.tracking);
     report.field("migrate_cached_sockets", server.migration_links.count());
+    let tables = || db.shards().map(|shard| &shard.tracking);
     report.field("tracking_total_keys", tables().map(|table| table.key_count()).sum::<usize>());
     report.field("tracking_total_items", tables().map(|table| table.read_count()).sum::<usize>());
-    report
-        .field("tracking_total_prefixes", tables().next().map_or(0, |table| table.prefix_count()));
+    let prefixes = tables().next().map_or(0, |table| table.prefix_count());
+    report.field("tracking_total_prefixes", prefixes);
     report.field("total_error_replies", totals.errors.total);
     report.field("total_reads_processed", server.total(|worker| &worker.reads));
     report.field("total_writes_processed", server.total(|worker| &worker.writes));

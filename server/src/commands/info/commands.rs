@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use std::fmt::Write as _;
-
 use super::{Report, View};
 use crate::insight::{CommandTotals, Nanos, SlowCalls};
 
@@ -27,11 +25,9 @@ pub fn calls(view: &View, report: &mut Report) {
         );
         if let SlowCalls { count: count @ 1.., nanos, longest } = *slow {
             let (sum, max) = (millis(nanos), millis(longest));
-            write!(
-                line,
+            line += &format!(
                 ",slowlog_count={count},slowlog_time_ms_sum={sum},slowlog_time_ms_max={max}"
-            )
-            .expect("a string takes any text");
+            );
         }
         report.field(format_args!("cmdstat_{name}"), line);
     });
@@ -67,7 +63,7 @@ pub fn percentiles(view: &View, report: &mut Report) {
 
 pub fn hotkeys(view: &View, report: &mut Report) {
     if let Some(survey) = &*view.server.insight.hotkeys.survey.lock() {
-        report.field("hotkeys-tracking-active", u8::from(survey.end.is_none()));
+        report.flag("hotkeys-tracking-active", survey.end.is_none());
         report.field("hotkeys-cmd-cpu-time", survey.totals.own_nanos / 1_000_000);
     }
 }

@@ -34,7 +34,7 @@ pub fn server(view: &View, report: &mut Report) {
         report.field("shutdown_in_milliseconds", (deadline - view.now).max(0));
     }
     for (number, listener) in listeners(config).enumerate() {
-        report.field(format_args!("listener{number}"), listener.replace(['\r', '\n'], " "));
+        report.text(format_args!("listener{number}"), &listener);
     }
     report.field("io_driver", server.io_driver);
     report.field("shards", config.shards);
@@ -49,5 +49,5 @@ fn listeners(config: &Config) -> impl Iterator<Item = String> {
 }
 
 pub fn cluster(view: &View, report: &mut Report) {
-    report.field("cluster_enabled", u8::from(view.rules.config.cluster_enabled));
+    report.flag("cluster_enabled", view.rules.config.cluster_enabled);
 }

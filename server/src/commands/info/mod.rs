@@ -26,7 +26,7 @@ pub const FAMILY: Family = Family {
     acl: &[Category::Dangerous],
     commands: &[Command::new("info", AtLeast(1), Exclusive(info))
         .flags(&[Loading, Stale])
-        .tips(&["nondeterministic_output", "request_policy:all_shards", "response_policy:special"])
+        .tips(REPORT_OF_EACH_MASTER)
         .syntax("[section...]")
         .docs("1.0.0", "Reports the state and the totals of the server.")],
 };
@@ -113,9 +113,21 @@ impl Report {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
 
-    fn path(&mut self, name: &str, path: Option<&Path>) {
-        let text = path.map(Path::to_string_lossy).unwrap_or_default();
+    fn flag(&mut self, name: &str, is_set: bool) {
+        self.field(name, u8::from(is_set));
+    }
+
+    fn hundredths(&mut self, name: impl Display, number: f64) {
+        self.field(name, format_args!("{number:.2}"));
+    }
+
+    /// A value that the operator chose, which must not pass for another line.
+    fn text(&mut self, name: impl Display, text: &str) {
         self.field(name, text.replace(['\r', '\n'], " "));
+    }
+
+    fn path(&mut self, name: &str, path: Option<&Path>) {
+        self.text(name, &path.map(Path::to_string_lossy).unwrap_or_default());
     }
 }
 

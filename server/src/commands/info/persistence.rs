@@ -8,25 +8,22 @@ use tutti_core::keyspace::{Keyspace, Shard};
 use super::{Report, View};
 use crate::persistence::JobKind;
 
-pub fn section(call: &View, db: &Keyspace, report: &mut Report) {
-    let (persistence, is_on) = (&call.server.persistence, call.rules.config.appendonly);
+pub fn section(view: &View, db: &Keyspace, report: &mut Report) {
+    let (persistence, is_on) = (&view.server.persistence, view.rules.config.appendonly);
     let (log, schedule) = (&persistence.log, persistence.schedule());
     let seconds = |millis: Option<Millis>| millis.map_or(-1, |millis| millis / 1000);
     let running = |kind| {
-        schedule
-            .running
-            .as_ref()
-            .filter(|job| job.kind == kind)
-            .map(|job| call.now - job.started_at)
+        let job = schedule.running.as_ref().filter(|job| job.kind == kind);
+        job.map(|job| view.now - job.started_at)
     };
     let saving = running(JobKind::Save).or(running(JobKind::Sync));
     let status = |has_failed| if has_failed { "err" } else { "ok" };
     let changes: u64 = db.shards().map(Shard::changes).sum();
 
-    report.field("loading", u8::from(persistence.is_loading()));
+    report.flag("loading", persistence.is_loading());
     report.field("async_loading", 0);
     report.field("rdb_changes_since_last_save", changes - schedule.saved_changes);
-    report.field("rdb_bgsave_in_progress", u8::from(saving.is_some()));
+    report.flag("rdb_bgsave_in_progress", saving.is_some());
     report.field("rdb_last_save_time", schedule.saved_at / 1000);
     report.field("rdb_last_bgsave_status", status(schedule.save.failures_in_a_row > 0));
     report.field("rdb_last_bgsave_time_sec", seconds(schedule.save.last_duration));
@@ -35,9 +32,9 @@ pub fn section(call: &View, db: &Keyspace, report: &mut Report) {
     report.field("rdb_saves_consecutive_failures", schedule.save.failures_in_a_row);
     report.field("rdb_last_load_keys_expired", schedule.lapsed_keys);
     report.field("rdb_last_load_keys_loaded", schedule.loaded_keys);
-    report.field("aof_enabled", u8::from(is_on));
-    report.field("aof_rewrite_in_progress", u8::from(schedule.is_running(JobKind::Rewrite)));
-    report.field("aof_rewrite_scheduled", u8::from(schedule.rewrite.is_requested));
+    report.flag("aof_enabled", is_on);
+    report.flag("aof_rewrite_in_progress", schedule.is_running(JobKind::Rewrite));
+    report.flag("aof_rewrite_scheduled", schedule.rewrite.is_requested);
     report.field("aof_last_rewrite_time_sec", seconds(schedule.rewrite.last_duration));
     report.field("aof_current_rewrite_time_sec", seconds(running(JobKind::Rewrite)));
     report.field("aof_last_bgrewrite_status", status(schedule.rewrite.failures_in_a_row > 0));
@@ -47,18 +44,18 @@ pub fn section(call: &View, db: &Keyspace, report: &mut Report) {
     if is_on {
         report.field("aof_current_size", schedule.log_bytes(log.written_bytes()));
         report.field("aof_base_size", schedule.base_bytes);
-        report.field("aof_pending_rewrite", u8::from(schedule.rewrite.is_requested));
+        report.flag("aof_pending_rewrite", schedule.rewrite.is_requested);
         report.field("aof_buffer_length", log.backlog_bytes());
     }
     if persistence.is_loading() {
         let total = persistence.progress.total_bytes.load(Relaxed);
         let read = persistence.progress.read_bytes.load(Relaxed).min(total);
-        let elapsed_seconds = (call.now - schedule.loading_since).max(0) as f64 / 1000.0;
+        let elapsed_seconds = (view.now - schedule.loading_since).max(0) as f64 / 1000.0;
         let share = read as f64 / total.max(1) as f64;
         report.field("loading_start_time", schedule.loading_since / 1000);
         report.field("loading_total_bytes", total);
         report.field("loading_loaded_bytes", read);
-        report.field("loading_loaded_perc", format_args!("{:.2}", share * 100.0));
+        report.hundredths("loading_loaded_perc", share * 100.0);
         if read > 0 {
             report.field("loading_eta_seconds", (elapsed_seconds * (1.0 - share) / share) as u64);
         }

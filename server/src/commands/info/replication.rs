@@ -37,11 +37,11 @@ pub fn section(view: &View, report: &mut Report) {
         report.field("master_replid2", source.parent().map_or(HistoryId::NONE, |(id, _)| id));
         report.field("master_repl_offset", source.offset());
         report.field("second_repl_offset", source.parent().map_or(-1, |(_, last)| last as i64 + 1));
-        report.field("repl_backlog_active", u8::from(source.is_recording()));
+        report.flag("repl_backlog_active", source.is_recording());
         report.field("repl_backlog_size", config.repl_backlog_size);
         let first = source.offset() - source.held_bytes() + 1;
-        report
-            .field("repl_backlog_first_byte_offset", if source.is_recording() { first } else { 0 });
+        let first = if source.is_recording() { first } else { 0 };
+        report.field("repl_backlog_first_byte_offset", first);
         report.field("repl_backlog_histlen", source.held_bytes());
     });
 }
@@ -55,7 +55,7 @@ fn link(view: &View, Address { host, port }: &Address, report: &mut Report) {
     report.field("master_port", port);
     report.field("master_link_status", if is_up { "up" } else { "down" });
     report.field("master_last_io_seconds_ago", if is_up { seconds_since(heard_at) } else { -1 });
-    report.field("master_sync_in_progress", u8::from(matches!(state, LinkState::Transfer(_))));
+    report.flag("master_sync_in_progress", matches!(state, LinkState::Transfer(_)));
     report.field("slave_read_repl_offset", if is_up { received } else { offset });
     report.field("slave_repl_offset", offset);
     report.field("master_total_sync_attempts", attempts);
@@ -64,20 +64,15 @@ fn link(view: &View, Address { host, port }: &Address, report: &mut Report) {
         if let Some(size) = size {
             report.field("master_sync_total_bytes", size);
             report.field("master_sync_left_bytes", size.saturating_sub(received));
-            report.field(
-                "master_sync_perc",
-                format_args!("{:.2}", 100.0 * received as f64 / size.max(1) as f64),
-            );
+            report.hundredths("master_sync_perc", 100.0 * received as f64 / size.max(1) as f64);
         }
-        report.field(
-            "master_sync_last_io_seconds_ago",
-            if heard_at > 0 { seconds_since(heard_at) } else { -1 },
-        );
+        let silence = if heard_at > 0 { seconds_since(heard_at) } else { -1 };
+        report.field("master_sync_last_io_seconds_ago", silence);
     }
     let since =
         if is_up { "master_link_up_since_seconds" } else { "master_link_down_since_seconds" };
     report.field(since, changed_at.map_or(-1, seconds_since));
     report.field("slave_priority", config.replica_priority);
-    report.field("slave_read_only", u8::from(config.replica_read_only));
-    report.field("replica_announced", u8::from(config.replica_announced));
+    report.flag("slave_read_only", config.replica_read_only);
+    report.flag("replica_announced", config.replica_announced);
 }

@@ -7,13 +7,14 @@ use super::{Report, View};
 use crate::commands::memory::figures::{Excess, Figures};
 use crate::memory::uncounted_bytes;
 
-pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
-    const HAS_STATS: &str = "jemalloc is built with its statistics";
-    let (server, figures) = (call.server, Figures::take(call, db));
+pub fn memory(view: &View, db: &Keyspace, report: &mut Report) {
+    let (server, figures) = (view.server, Figures::take(view, db));
     let Figures { used, history, allocator, .. } = figures;
-    size(report, "used_memory", used as u64);
-    figures.resident.into_iter().for_each(|bytes| size(report, "used_memory_rss", bytes as u64));
-    size(report, "used_memory_peak", history.peak_bytes as u64);
+    size(report, "used_memory", used);
+    if let Some(resident) = figures.resident {
+        size(report, "used_memory_rss", resident);
+    }
+    size(report, "used_memory_peak", history.peak_bytes);
     report.field("used_memory_peak_time", history.peak_at / 1000);
     report.field("used_memory_peak_perc", format_args!("{:.2}%", figures.percent_of_peak()));
     report.field("used_memory_overhead", figures.overhead());
@@ -24,17 +25,17 @@ pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
     report.field("allocator_active", allocator.active);
     report.field("allocator_resident", allocator.resident);
     size(report, "total_system_memory", system_bytes());
-    let census = call.server.scripts.census();
+    let census = server.scripts.census();
     let workers_lua = figures.lua.saturating_sub(census.home_bytes);
-    size(report, "used_memory_lua", workers_lua as u64);
+    size(report, "used_memory_lua", workers_lua);
     report.field("used_memory_vm_eval", workers_lua);
     report.field("used_memory_vm_functions", census.home_bytes);
-    size(report, "used_memory_vm_total", figures.lua as u64);
+    size(report, "used_memory_vm_total", figures.lua);
     report.field("used_memory_scripts_eval", census.script_bytes);
     report.field("used_memory_functions", census.library_bytes);
-    size(report, "used_memory_scripts", (census.script_bytes + census.library_bytes) as u64);
+    size(report, "used_memory_scripts", census.script_bytes + census.library_bytes);
     for Excess { info_name: name, ratio, bytes, .. } in figures.excesses() {
-        report.field(format_args!("{name}_ratio"), format_args!("{ratio:.2}"));
+        report.hundredths(format_args!("{name}_ratio"), ratio);
         report.field(format_args!("{name}_bytes"), bytes);
     }
     report.field("mem_not_counted_for_evict", uncounted_bytes(server));
@@ -49,20 +50,21 @@ pub fn memory(call: &View, db: &Keyspace, report: &mut Report) {
     report.field("number_of_cached_scripts", census.scripts);
     report.field("number_of_functions", census.functions);
     report.field("number_of_libraries", census.libraries);
-    size(report, "maxmemory", call.rules.config.maxmemory as u64);
-    report.field("maxmemory_policy", call.rules.config.maxmemory_policy);
-    let release = version::read().expect(HAS_STATS).split('-').next().unwrap_or_default();
+    size(report, "maxmemory", view.rules.config.maxmemory);
+    report.field("maxmemory_policy", view.rules.config.maxmemory_policy);
+    let build = version::read().expect("jemalloc knows its version");
+    let release = build.split('-').next().unwrap_or_default();
     report.field("mem_allocator", format_args!("jemalloc-{release}"));
 }
 
-fn system_bytes() -> u64 {
+fn system_bytes() -> usize {
     let system = rustix::system::sysinfo();
-    (system.totalram as usize * system.mem_unit as usize) as u64
+    system.totalram as usize * system.mem_unit as usize
 }
 
-fn size(report: &mut Report, name: &str, bytes: u64) {
+fn size(report: &mut Report, name: &str, bytes: usize) {
     report.field(name, bytes);
-    report.field(format_args!("{name}_human"), for_people(bytes));
+    report.field(format_args!("{name}_human"), for_people(bytes as u64));
 }
 
 /// In Redis's spelling, which dashboards parse.

@@ -3,7 +3,7 @@
 use tutti_core::keyspace::Keyspace;
 use tutti_core::script;
 
-use crate::client::Kind;
+use crate::client::{Client, Kind};
 use crate::commands::info::View;
 use crate::memory::allocator::Totals;
 use crate::memory::history::History;
@@ -39,21 +39,20 @@ impl Figures {
     pub fn take(view: &View, db: &Keyspace) -> Self {
         let (server, config) = (view.server, &view.rules.config);
         memory::measure_all(server, db, config);
-        let (used, history) =
-            (server.memory.used_bytes(), memory::observe(server, config, view.now));
-        let clients = server.clients.iter();
+        let used = server.memory.used_bytes();
+        let history = memory::observe(server, config, view.now);
+        let held_by = |client: &Client| {
+            view.with_session(client, |session| match session.kind {
+                Kind::Replica => 0,
+                _ => client.held_bytes(session),
+            })
+        };
         Self {
             used: used.min(history.peak_bytes),
             history,
             resident: resident_bytes(),
             allocator: Totals::read(),
-            clients: clients
-                .map(|it| {
-                    view.with_session(&it, |session| {
-                        if session.kind == Kind::Replica { 0 } else { it.held_bytes(session) }
-                    })
-                })
-                .sum(),
+            clients: server.clients.iter().map(|client| held_by(&client)).sum(),
             log: server.persistence.log.backlog_bytes() as usize,
             backlog: server.replication.with_source(|source| source.held_bytes()) as usize,
             tables: databases(db).map(|(_, _, table_bytes)| table_bytes).sum(),

@@ -18,25 +18,22 @@ const SLOT_BYTES: usize = 8;
 /// The doctor finds less than this no trouble, whatever its share.
 const TRIFLE_BYTES: usize = 32 << 20;
 
-const REPORT: &[&str] =
-    &["nondeterministic_output", "request_policy:all_shards", "response_policy:special"];
-
 pub const FAMILY: Family = Family {
     group: "server",
     acl: &[],
     commands: &[
         Command::container("memory").docs("4.0.0", "Tells where the memory is."),
         Command::new("memory|doctor", Exactly(2), Exclusive(doctor))
-            .tips(REPORT)
+            .tips(REPORT_OF_EACH_MASTER)
             .docs("4.0.0", "Says in words what is unusual about the use of memory."),
         Command::new("memory|malloc-stats", Exactly(2), Session(malloc_stats))
-            .tips(REPORT)
+            .tips(REPORT_OF_EACH_MASTER)
             .docs("4.0.0", "Returns jemalloc's own report."),
         Command::new("memory|purge", Exactly(2), Exclusive(purge))
-            .tips(&["request_policy:all_shards", "response_policy:all_succeeded"])
+            .tips(EVERY_MASTER)
             .docs("4.0.0", "Gives the allocator's free pages back to the system at once."),
         Command::new("memory|stats", Exactly(2), Exclusive(stats))
-            .tips(REPORT)
+            .tips(REPORT_OF_EACH_MASTER)
             .docs("4.0.0", "Breaks the memory down by what holds it."),
         Command::new("memory|usage", AtLeast(3), Data(Run::Keyed(usage)))
             .flags(&[ReadOnly])

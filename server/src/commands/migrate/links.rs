@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crate::config::Config;
+use crate::lock;
 use crate::outbound::Outbound;
 
 const MAX_KEPT: usize = 64;
@@ -83,6 +84,6 @@ impl Links {
     }
 
     fn lock(&self) -> MutexGuard<'_, Kept> {
-        self.0.lock().expect("a panic ends the process")
+        lock(&self.0)
     }
 }

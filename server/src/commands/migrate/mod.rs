@@ -77,14 +77,20 @@ impl Options {
         let mut at = FIRST_OPTION;
         while at < args.len() {
             let has = |word, operands| args.is(at, word) && at + operands < args.len();
-            match () {
-                () if has("copy", 0) => options.copies = true,
-                () if has("replace", 0) => options.replaces = true,
-                () if has("auth", 1) => options.credentials = at + 1..at + 2,
-                () if has("auth2", 2) => options.credentials = at + 1..at + 3,
-                () if !has("keys", 0) => return Err(CommandError::Syntax),
-                () if !args.bytes(KEY).is_empty() => return Err(KEY_AND_KEYS),
-                () => return Ok(Self { keys: at + 1..args.len(), ..options }),
+            if has("copy", 0) {
+                options.copies = true;
+            } else if has("replace", 0) {
+                options.replaces = true;
+            } else if has("auth", 1) {
+                options.credentials = at + 1..at + 2;
+            } else if has("auth2", 2) {
+                options.credentials = at + 1..at + 3;
+            } else if !has("keys", 0) {
+                return Err(CommandError::Syntax);
+            } else if args.bytes(KEY).is_empty() {
+                return Ok(Self { keys: at + 1..args.len(), ..options });
+            } else {
+                return Err(KEY_AND_KEYS);
             }
             at = options.credentials.end.max(at + 1);
         }
@@ -202,6 +208,8 @@ impl<'a> Transfer<'a> {
         }
         let mut left = keys.to_vec();
         for reader in FORMS {
+            let may_retry =
+                |why: &[u8]| reader != Reader::Valkey && *why == *payload::UNSEALED.message();
             let mut keys = std::mem::take(&mut left).into_iter().peekable();
             while keys.peek().is_some() {
                 let (mut requests, mut round) = (Reply::default(), Vec::new());
@@ -212,15 +220,11 @@ impl<'a> Transfer<'a> {
                     self.write_restore(&mut requests, db, key, reader);
                     round.push(key);
                 }
-                send(link, &requests)?;
+                link.outbound.send(&requests.rope.to_vec()).map_err(Broken::at("writing"))?;
                 for key in round {
                     match answer(link)? {
                         Ok(()) => self.moved.push(key),
-                        Err(why)
-                            if reader != Reader::Valkey && *why == *payload::UNSEALED.message() =>
-                        {
-                            left.push(key)
-                        }
+                        Err(why) if may_retry(&why) => left.push(key),
                         Err(why) => self.refuse(&why),
                     }
                 }
@@ -263,10 +267,6 @@ impl<'a> Transfer<'a> {
         let pieces = [b"ERR Target instance replied with error: ", why];
         self.refusal.get_or_insert_with(|| CommandError::quoting(&pieces));
     }
-}
-
-fn send(link: &mut Link, requests: &Reply) -> Result<(), Broken> {
-    link.outbound.send(&requests.rope.to_vec()).map_err(Broken::at("writing"))
 }
 
 /// The next reply: `OK`, or the text of an error. Any other comes from no server that has the key.

@@ -16,6 +16,7 @@ use tutti_core::{CommandError, Result};
 
 use super::Launch;
 use super::host::log;
+use crate::lock;
 use crate::memory::growth::Growth;
 use crate::server::Server;
 
@@ -248,11 +249,6 @@ impl Catalog {
         self.contents().libraries.contains_key(name)
     }
 
-    /// Loads a library in place of any of its name. The caller must hold every shard.
-    pub fn load_library(&self, source: &[u8], time_limit: Duration) -> Result {
-        self.add_libraries(vec![self.compile(source, time_limit)?], Displace::Namesakes)
-    }
-
     /// Runs a library's code, without adding it.
     pub(super) fn compile(&self, source: &[u8], time_limit: Duration) -> Result<Library> {
         let mut loading = Loading { since: Instant::now(), time_limit };
@@ -260,6 +256,7 @@ impl Catalog {
     }
 
     /// Adds libraries of distinct names. It changes nothing if two functions would have one name.
+    /// The caller must hold every shard.
     pub(super) fn add_libraries(&self, libraries: Vec<Library>, displace: Displace) -> Result {
         let mut contents = self.contents();
         let leaving: BTreeSet<String> = match displace {
@@ -272,8 +269,8 @@ impl Catalog {
         let mut added = AHashSet::new();
         for function in libraries.iter().flat_map(|library| &library.functions) {
             let (key, name) = (key_of(function), &function.name);
-            if contents.functions.contains_key(&key) && !freed.contains(&key) || !added.insert(key)
-            {
+            let is_taken = contents.functions.contains_key(&key) && !freed.contains(&key);
+            if is_taken || !added.insert(key) {
                 return Err(CommandError::formatted(format!("ERR Function {name} already exists")));
             }
         }
@@ -291,7 +288,7 @@ impl Catalog {
     }
 
     /// Only an exclusive step may call this, as a function that was planned could miss its state.
-    pub fn flush_libraries(&self) {
+    pub(super) fn flush_libraries(&self) {
         let mut contents = self.contents();
         (contents.libraries, contents.functions) = Default::default();
         self.generation.fetch_add(1, Release);
@@ -310,14 +307,14 @@ impl Catalog {
     }
 
     fn change_home<T>(&self, change: impl FnOnce(&mut Option<Interpreter>) -> T) -> T {
-        let home = &mut *self.home.lock().expect("a panic ends the process");
+        let home = &mut *lock(&self.home);
         let result = change(home);
         self.home_bytes.store(home.as_ref().map_or(0, Interpreter::used_bytes), Relaxed);
         result
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().expect("a panic ends the process")
+        lock(&self.contents)
     }
 }
 

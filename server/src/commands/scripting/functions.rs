@@ -11,9 +11,7 @@ use tutti_persistence::replay::{LibraryCommand, failure};
 
 use super::super::prelude::*;
 use super::catalog::Displace;
-use super::{
-    ANY_SHARD, Catalog, EVERY_SHARD, KEY_COUNT, Launch, Lookup, has_flush_mode, keys_of, runner,
-};
+use super::{ANY_MASTER, Catalog, KEY_COUNT, Launch, Lookup, has_flush_mode, keys_of, runner};
 use crate::batch::Plan;
 
 const ENGINE: &str = "LUA";
@@ -42,7 +40,7 @@ pub const FAMILY: Family = Family {
         Command::container("function").docs("7.0.0", "Manages libraries of functions."),
         Command::new("function|delete", Exactly(3), Exclusive(change))
             .flags(&[Write, NoScript])
-            .tips(EVERY_SHARD)
+            .tips(EVERY_MASTER)
             .syntax("library-name")
             .docs("7.0.0", "Removes a library with all its functions."),
         Command::new("function|dump", Exactly(2), Session(dump))
@@ -50,12 +48,12 @@ pub const FAMILY: Family = Family {
             .docs("7.0.0", "Packs every library into bytes that FUNCTION RESTORE takes."),
         Command::new("function|flush", AtLeast(2), Exclusive(change))
             .flags(&[Write, NoScript])
-            .tips(EVERY_SHARD)
+            .tips(EVERY_MASTER)
             .syntax("[ASYNC | SYNC]")
             .docs("7.0.0", "Leaves the server without any library."),
         Command::new("function|kill", Exactly(2), Session(kill))
             .flags(&[NoScript, AllowBusy])
-            .tips(ANY_SHARD)
+            .tips(ANY_MASTER)
             .docs("7.0.0", "Stops a slow function that has written nothing."),
         Command::new("function|list", AtLeast(2), Session(list))
             .flags(&[NoScript])
@@ -64,21 +62,17 @@ pub const FAMILY: Family = Family {
             .docs("7.0.0", "Describes libraries and their functions."),
         Command::new("function|load", AtLeast(3), Exclusive(change))
             .flags(&[Write, DenyOom, NoScript])
-            .tips(EVERY_SHARD)
+            .tips(EVERY_MASTER)
             .syntax("[REPLACE] function-code")
             .docs("7.0.0", "Adds a library, by running the code that registers its functions."),
         Command::new("function|restore", AtLeast(3), Exclusive(change))
             .flags(&[Write, DenyOom, NoScript])
-            .tips(EVERY_SHARD)
+            .tips(EVERY_MASTER)
             .syntax("serialized-value [FLUSH | APPEND | REPLACE]")
             .docs("7.0.0", "Adds all the libraries that FUNCTION DUMP returned, or none of them."),
         Command::new("function|stats", Exactly(2), Session(stats))
             .flags(&[NoScript, AllowBusy])
-            .tips(&[
-                "nondeterministic_output",
-                "request_policy:all_shards",
-                "response_policy:special",
-            ])
+            .tips(REPORT_OF_EACH_MASTER)
             .docs("7.0.0", "Names the function that holds up the server, and counts the others."),
     ],
 };
@@ -134,7 +128,7 @@ fn load(catalog: &Catalog, args: &Args, time_limit: Duration) -> Result<String> 
     if !may_replace && catalog.has_library(&name) {
         return Err(name_taken(&name));
     }
-    catalog.load_library(source, time_limit)?;
+    catalog.add_libraries(vec![catalog.compile(source, time_limit)?], Displace::Namesakes)?;
     Ok(name)
 }
 
@@ -251,11 +245,9 @@ fn stats(call: &mut Call, _: &Args, reply: &mut Reply) -> Result {
     reply.map(1);
     reply.bulk(ENGINE);
     reply.map(2);
-    for (name, count) in
-        [("libraries_count", census.libraries), ("functions_count", census.functions)]
-    {
-        reply.bulk(name);
-        reply.count(count);
-    }
+    reply.bulk("libraries_count");
+    reply.count(census.libraries);
+    reply.bulk("functions_count");
+    reply.count(census.functions);
     Ok(())
 }

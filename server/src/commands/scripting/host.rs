@@ -94,12 +94,9 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
     /// Finds a command, and checks that the script may call it.
     #[inline]
     fn resolve(&mut self, args: &Args) -> Result<(&'static Spec, Action)> {
-        let (spec, action) = self
-            .launch
-            .server
-            .registry
-            .resolve(args)
-            .map_err(|error| reword(&error, WRONG_ARITY, UNKNOWN_COMMAND))?;
+        let resolved = self.launch.server.registry.resolve(args);
+        let (spec, action) =
+            resolved.map_err(|error| reword(&error, WRONG_ARITY, UNKNOWN_COMMAND))?;
         if spec.has(NoScript) && !self.is_staging(args) {
             return Err(NOT_ALLOWED);
         }
@@ -194,21 +191,12 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         if let Some(transit) = transit.filter(|_| !self.keeps_to_declared(spec, args)) {
             transit.check(self.db, [(&spec.meta, *args)]).map_err(|it| it.in_script(spec))?;
         }
-        let keeps_to_slot = self
-            .launch
-            .entry
-            .program
-            .flags
-            .is_some_and(|it| !it.contains(Flags::ALLOW_CROSS_SLOT_KEYS));
+        let flags = self.launch.entry.program.flags;
+        let keeps_to_slot = flags.is_some_and(|it| !it.contains(Flags::ALLOW_CROSS_SLOT_KEYS));
         let declared = self.keys.clone().next().map(|index| Slot::of(self.request.bytes(index)));
-        match demand.slot {
-            Some(slot)
-                if keeps_to_slot && *self.slot.get_or_insert(declared.unwrap_or(slot)) != slot =>
-            {
-                Err(OTHER_SLOT)
-            }
-            _ => Ok(()),
-        }
+        let Some(slot) = demand.slot.filter(|_| keeps_to_slot) else { return Ok(()) };
+        let own = *self.slot.get_or_insert(declared.unwrap_or(slot));
+        if slot == own { Ok(()) } else { Err(OTHER_SLOT) }
     }
 
     /// Whether it is one of the `DEBUG` commands that a test suite can let scripts call.
@@ -244,7 +232,7 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
     fn run_on_server(
         &mut self,
         spec: &Spec,
-        how: Action,
+        action: Action,
         args: &Args,
         reply: &mut Reply,
     ) -> Result {
@@ -260,7 +248,7 @@ impl<'a, 'k> ScriptHost<'a, 'k> {
         // Like the commands of a transaction, it cannot wait.
         (session.db, session.protocol, session.is_executing) = (selected, reply.protocol, true);
         let call = &mut Call { server, rules, client, session, now };
-        match how {
+        match action {
             Session(handler) => handler(call, args, reply)?,
             // It changes the routes, which only an exclusive step may.
             Exclusive(_) if spec.meta.name.starts_with("cluster|") => return Err(NOT_ALLOWED),

@@ -18,7 +18,7 @@ use tutti_core::cluster::Routes;
 use tutti_core::command::Access::{RO, RW, Read, Update};
 use tutti_core::command::{Arity, Flag, Keys};
 use tutti_core::keyspace::Targets;
-use tutti_core::script::{Flags, Interpreter, Program};
+use tutti_core::script::{Flags, Interpreter};
 
 pub use catalog::Catalog;
 use catalog::{Entry, Lookup};
@@ -37,8 +37,7 @@ use crate::server::Server;
 /// The index of the number of keys, in every command that runs a program.
 const KEY_COUNT: usize = 2;
 
-const EVERY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:all_succeeded"];
-const ANY_SHARD: &[&str] = &["request_policy:all_shards", "response_policy:one_succeeded"];
+const ANY_MASTER: &[&str] = &["request_policy:all_shards", "response_policy:one_succeeded"];
 
 const NEGATIVE_KEYS: CommandError = CommandError::Fixed("ERR Number of keys can't be negative");
 const MISSING_KEYS: CommandError =
@@ -105,12 +104,13 @@ struct Launch {
 impl Launch {
     fn plan(self: Arc<Self>, call: &Call, args: &Args, keys: Range<usize>) -> Result<Plan> {
         let Self { server, entry, .. } = &*self;
-        let Program { flags, .. } = *entry.program;
-        let declares_writes = flags.is_some_and(|set| !set.contains(Flags::NO_WRITES));
+        let flags = entry.program.flags.unwrap_or_default();
+        let may_write = !flags.contains(Flags::NO_WRITES);
+        let declares_writes = may_write && entry.program.flags.is_some();
         if declares_writes && is_read_only(server, args) {
             return Err(MAY_WRITE);
         }
-        if call.rules.routes.is_some() && flags.unwrap_or_default().contains(Flags::NO_CLUSTER) {
+        if call.rules.routes.is_some() && flags.contains(Flags::NO_CLUSTER) {
             return Err(NOT_IN_CLUSTER);
         }
         let routes = call.rules.routes.as_deref().filter(|_| call.session.kind != Kind::Master);
@@ -144,12 +144,7 @@ impl Launch {
                 client: call.client.clone(),
             }),
         };
-        Ok(Plan {
-            job,
-            reaches_everywhere,
-            growth_bytes,
-            may_write: !flags.unwrap_or_default().contains(Flags::NO_WRITES),
-        })
+        Ok(Plan { job, reaches_everywhere, growth_bytes, may_write })
     }
 
     #[inline]

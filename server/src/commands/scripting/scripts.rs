@@ -4,7 +4,7 @@ use tutti_core::script::{Digest, ScriptKind};
 
 use super::super::prelude::*;
 use super::catalog::{Keep, NO_SCRIPT};
-use super::{ANY_SHARD, Launch, Lookup, has_flush_mode, keys_of, runner};
+use super::{ANY_MASTER, Launch, Lookup, has_flush_mode, keys_of, runner};
 use crate::batch::Plan;
 
 const UNKNOWN_MODE: CommandError =
@@ -44,7 +44,7 @@ pub const FAMILY: Family = Family {
             .docs("2.6.0", "Forgets every script."),
         Command::new("script|kill", Exactly(2), Session(kill))
             .flags(&[NoScript, AllowBusy])
-            .tips(ANY_SHARD)
+            .tips(ANY_MASTER)
             .docs("2.6.0", "Stops a slow script that has written nothing."),
         Command::new("script|load", Exactly(3), Session(load))
             .flags(&[NoScript, Stale])
