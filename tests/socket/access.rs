@@ -200,6 +200,15 @@ fn a_bad_line_stops_the_start_and_shows_no_secret() {
 }
 
 #[test]
+fn names_of_one_letter_are_told_apart_in_a_pipeline() {
+    let renames = ["--rename-command", "incr", "i", "--rename-command", "decr", "d"];
+    let server = Server::start(1, &renames);
+    let replies = server.client().pipeline(["i n", "I n", "d n", "x n"]);
+    assert_eq!(replies[..3], [1, 2, 1].map(Value::Int));
+    assert!(replies[3].to_string().contains("ERR unknown command"), "{}", replies[3]);
+}
+
+#[test]
 fn the_log_has_the_declared_names_of_renamed_commands() {
     let renames = ["--rename-command", "incr", "bump", "--rename-command", "decr", "incr"];
     let server = Server::start(2, &[&renames[..], &["--appendonly", "yes"]].concat());

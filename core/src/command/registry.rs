@@ -276,7 +276,7 @@ impl<R: Copy> Registry<R> {
     }
 }
 
-/// A name's first and last bytes. With its length, they are all of a name of two to eight bytes.
+/// A name's first and last bytes. With its length, they are all of a name of up to eight bytes.
 #[inline(always)]
 fn ends(name: &[u8]) -> u64 {
     match (name.first_chunk(), name.last_chunk(), name) {
@@ -284,6 +284,7 @@ fn ends(name: &[u8]) -> u64 {
             u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
         }
         (_, _, &[first, .., last]) => u64::from_le_bytes([first, name[1], last, 0, 0, 0, 0, 0]),
+        (_, _, &[only]) => only.into(),
         _ => 0,
     }
 }
@@ -296,7 +297,7 @@ fn fold(name: &[u8]) -> u64 {
 
 /// Whether any name of the same length and [`fold`] is this one.
 fn is_told_by_fold(name: &[u8]) -> bool {
-    (2..=8).contains(&name.len()) && name.iter().all(u8::is_ascii_lowercase)
+    name.len() <= 8 && name.iter().all(u8::is_ascii_lowercase)
 }
 
 /// A request's command name and number of arguments. Requests of one shape resolve alike, if their
