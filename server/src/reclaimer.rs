@@ -54,6 +54,10 @@ impl Reclaimer {
         self.totals.freed.load(Relaxed)
     }
 
+    pub fn reset_totals(&self) {
+        self.totals.freed.store(0, Relaxed);
+    }
+
     #[inline]
     pub fn take_from(&self, shard: &mut Shard) {
         let garbage = shard.take_garbage();

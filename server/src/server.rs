@@ -270,6 +270,8 @@ impl Server {
         self.shards.iter().for_each(|shard| shard.load.reset());
         self.scripts.reset_borrowings();
         self.insight.reset_totals();
+        self.persistence.schedule().reset_totals();
+        self.reclaimer.reset_totals();
         self.replication.reset_totals();
         self.cluster.iter().for_each(Cluster::reset_totals);
         self.memory.history().reset_totals(now());

@@ -53,6 +53,18 @@ fn totals_count_from_their_reset() {
 }
 
 #[test]
+fn the_totals_of_background_work_are_reset_too() {
+    let server = Server::start(2, &[]);
+    let mut client = server.client();
+    client.pipeline(["SET k v", "FLUSHDB ASYNC", "SAVE", "BGREWRITEAOF"]);
+    let totals = ["rdb_saves", "aof_rewrites", "lazyfreed_objects"];
+    wait_until("each has counted", || totals.iter().all(|field| number(&mut client, field) > 0));
+    wait_until("all is freed", || number(&mut client, "lazyfree_pending_objects") == 0);
+    client.ok(&["CONFIG", "RESETSTAT"]);
+    assert_eq!(totals.map(|field| number(&mut client, field)), [0; 3]);
+}
+
+#[test]
 fn the_keyspace_section_counts_keys_and_deadlines() {
     on_one_and_four_shards(&[], |server| {
         let mut client = server.client();

@@ -84,6 +84,10 @@ impl Schedule {
         self.running.as_ref().is_some_and(|job| job.kind == kind)
     }
 
+    pub fn reset_totals(&mut self) {
+        (self.save.started, self.rewrite.started) = (0, 0);
+    }
+
     fn history(&mut self, kind: JobKind) -> &mut History {
         match kind {
             JobKind::Save => &mut self.save,

@@ -259,7 +259,9 @@ fn tls_is_turned_off_and_on_and_takes_over_the_plain_port() {
     assert!(connect_socket(secured.port.address()).is_err());
     assert_error(client.call(&["CONFIG", "SET", "tls-port", &plain_port]), "ERR CONFIG SET failed");
     client.ok(&["CONFIG", "SET", "port", "0", "tls-port", &plain_port]);
-    assert!(Client::over(connect(secured.server.address(), &secured.trusted())).is_served());
+    let mut client = Client::over(connect(secured.server.address(), &secured.trusted()));
+    assert_eq!(client.info("server", "tcp_port"), plain_port);
+    assert!(client.info("server", "listener2").starts_with("name=tls,"));
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub fn server(view: &View, report: &mut Report) {
     report.field("process_id", std::process::id());
     report.field("process_supervised", if is_supervising(config) { "systemd" } else { "no" });
     report.field("run_id", &server.run_id);
-    report.field("tcp_port", config.port);
+    report.field("tcp_port", if config.port != 0 { config.port } else { config.tls_port });
     report.field("server_time_usec", since_epoch().as_micros());
     report.field("uptime_in_seconds", uptime_seconds);
     report.field("uptime_in_days", uptime_seconds / (24 * 60 * 60));
@@ -33,19 +33,21 @@ pub fn server(view: &View, report: &mut Report) {
     if let Some(deadline) = server.replication.shutdown_deadline() {
         report.field("shutdown_in_milliseconds", (deadline - view.now).max(0));
     }
-    for (number, listener) in listeners(config).enumerate() {
+    for (number, listener) in listeners(config).into_iter().enumerate() {
+        let Some(listener) = listener else { continue };
         report.text(format_args!("listener{number}"), &listener);
     }
     report.field("io_driver", server.io_driver);
     report.field("shards", config.shards);
 }
 
-fn listeners(config: &Config) -> impl Iterator<Item = String> {
+/// Each kind keeps its number, whether or not the others listen.
+fn listeners(config: &Config) -> [Option<String>; 3] {
     let tcp = |name, port: u16| {
         (port != 0).then(|| format!("name={name},bind={},port={port}", config.bind.join(",bind=")))
     };
     let unix = config.unixsocket.as_ref().map(|path| format!("name=unix,bind={}", path.display()));
-    [tcp("tcp", config.port), unix, tcp("tls", config.tls_port)].into_iter().flatten()
+    [tcp("tcp", config.port), unix, tcp("tls", config.tls_port)]
 }
 
 pub fn cluster(view: &View, report: &mut Report) {
