@@ -48,7 +48,7 @@ impl Digest {
         let start = Self::of(value.kind().name()).optional(value.deadline());
         Some(match value.kind() {
             Kind::String => start.and(value.bytes()),
-            Kind::List => List::new(Some(value)).iter().fold(start, |all, it| all.and(it.bytes)),
+            Kind::List => List::of(Some(value)).iter().fold(start, |all, it| all.and(it.bytes)),
             Kind::Set => {
                 let members = Set::of(Some(value)).iter();
                 start.then(Self::unordered(members.map(|it| it.with_bytes(|it| Self::of(it)))))

@@ -12,7 +12,7 @@ use super::{FRACTION_BITS, Prefix};
 use crate::prefetch::prefetch;
 use crate::weight;
 
-const SLOTS: usize = 10;
+const SEATS: usize = 10;
 const MAX_BUCKETS: usize = 256;
 /// An index is crowded past this load and sparse below the next, in percent.
 const MAX_LOAD: usize = 88;
@@ -22,7 +22,7 @@ const LOAD_SPREAD: usize = 8;
 /// The most that an index holds right after a rebuild, in percent.
 const FRESH_LOAD: usize = 66;
 /// A segment that must be rebuilt with more entries than this is split.
-pub const MAX_FRESH_LEN: usize = MAX_BUCKETS * SLOTS * FRESH_LOAD / 100;
+pub const MAX_FRESH_LEN: usize = MAX_BUCKETS * SEATS * FRESH_LOAD / 100;
 
 /// What an index holds in place of an entry.
 pub trait Reference: Copy + Default {
@@ -34,30 +34,30 @@ pub trait Reference: Copy + Default {
 #[repr(C)]
 struct Bucket<R: Reference> {
     aligned: [R::Alignment; 0],
-    /// A byte of each entry's hash, or zero for a free slot.
-    tags: [u8; SLOTS],
+    /// A byte of each entry's hash, or zero for a free seat.
+    tags: [u8; SEATS],
     overflow: u16,
-    references: [R; SLOTS],
+    references: [R; SEATS],
 }
 
 impl<R: Reference> Bucket<R> {
-    /// The slots that hold `tag`.
+    /// The seats that hold `tag`.
     #[inline(always)]
     fn matching(&self, tag: u8) -> impl Iterator<Item = usize> + use<R> {
         let mut lanes = [0; 16];
-        lanes[..SLOTS].copy_from_slice(&self.tags);
+        lanes[..SEATS].copy_from_slice(&self.tags);
         let mut mask =
-            u8x16::from_array(lanes).simd_eq(u8x16::splat(tag)).to_bitmask() & ((1 << SLOTS) - 1);
+            u8x16::from_array(lanes).simd_eq(u8x16::splat(tag)).to_bitmask() & ((1 << SEATS) - 1);
         std::iter::from_fn(move || {
-            let slot = (mask != 0).then_some(mask.trailing_zeros() as usize);
+            let seat = (mask != 0).then_some(mask.trailing_zeros() as usize);
             mask &= mask.wrapping_sub(1);
-            slot
+            seat
         })
     }
 
     fn entries(&self) -> impl Iterator<Item = R> {
-        let slots = self.tags.iter().zip(self.references);
-        slots.filter(|(tag, _)| **tag != 0).map(|(_, reference)| reference)
+        let seats = self.tags.iter().zip(self.references);
+        seats.filter(|(tag, _)| **tag != 0).map(|(_, reference)| reference)
     }
 }
 
@@ -68,7 +68,7 @@ fn tag_of(hash: u64) -> u8 {
 
 /// Powers of two and the sizes halfway between: the allocator wastes nothing on either.
 fn buckets_for(len: usize) -> usize {
-    let needed = (len * 100).div_ceil(SLOTS * FRESH_LOAD).max(1);
+    let needed = (len * 100).div_ceil(SEATS * FRESH_LOAD).max(1);
     let power = needed.next_power_of_two();
     if power / 4 * 3 >= needed { power / 4 * 3 } else { power }
 }
@@ -77,7 +77,7 @@ fn buckets_for(len: usize) -> usize {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Place {
     bucket: u16,
-    slot: u16,
+    seat: u16,
 }
 
 #[derive(Clone)]
@@ -139,10 +139,10 @@ impl<R: Reference> Index<R> {
         let mut index = self.home(hash);
         for _ in 0..self.buckets.len() {
             let bucket = &self.buckets[index];
-            for slot in bucket.matching(tag_of(hash)) {
-                let reference = bucket.references[slot];
+            for seat in bucket.matching(tag_of(hash)) {
+                let reference = bucket.references[seat];
                 if accept(reference) {
-                    return Some((Place { bucket: index as u16, slot: slot as u16 }, reference));
+                    return Some((Place { bucket: index as u16, seat: seat as u16 }, reference));
                 }
             }
             if bucket.overflow == 0 {
@@ -156,9 +156,9 @@ impl<R: Reference> Index<R> {
     /// The entry at a place, which need not have come from this index.
     #[inline(always)]
     pub fn get(&self, place: Place) -> Option<R> {
-        let (bucket, slot) =
-            (self.buckets.get(usize::from(place.bucket))?, usize::from(place.slot));
-        (bucket.tags[slot] != 0).then_some(bucket.references[slot])
+        let (bucket, seat) =
+            (self.buckets.get(usize::from(place.bucket))?, usize::from(place.seat));
+        (bucket.tags[seat] != 0).then_some(bucket.references[seat])
     }
 
     /// Adds an entry that is not there.
@@ -167,8 +167,8 @@ impl<R: Reference> Index<R> {
         let mut index = self.home(hash);
         loop {
             let bucket = &mut self.buckets[index];
-            if let Some(slot) = bucket.matching(0).next() {
-                (bucket.tags[slot], bucket.references[slot]) = (tag_of(hash), reference);
+            if let Some(seat) = bucket.matching(0).next() {
+                (bucket.tags[seat], bucket.references[seat]) = (tag_of(hash), reference);
                 self.len += 1;
                 return;
             }
@@ -180,7 +180,7 @@ impl<R: Reference> Index<R> {
     /// Follows an entry that moved.
     #[inline]
     pub fn repoint(&mut self, place: Place, reference: R) {
-        self.buckets[place.bucket as usize].references[place.slot as usize] = reference;
+        self.buckets[place.bucket as usize].references[place.seat as usize] = reference;
     }
 
     #[inline]
@@ -190,7 +190,7 @@ impl<R: Reference> Index<R> {
             self.buckets[index].overflow -= 1;
             index = self.after(index);
         }
-        self.buckets[index].tags[place.slot as usize] = 0;
+        self.buckets[index].tags[place.seat as usize] = 0;
         self.len -= 1;
     }
 
@@ -240,18 +240,18 @@ impl<R: Reference> Index<R> {
     pub fn random_bucket(&self, rng: &mut fastrand::Rng, mut visit: impl FnMut(Place, R)) {
         let index = rng.usize(..self.buckets.len());
         let bucket = &self.buckets[index];
-        for slot in (0..SLOTS).filter(|&slot| bucket.tags[slot] != 0) {
-            visit(Place { bucket: index as u16, slot: slot as u16 }, bucket.references[slot]);
+        for seat in (0..SEATS).filter(|&seat| bucket.tags[seat] != 0) {
+            visit(Place { bucket: index as u16, seat: seat as u16 }, bucket.references[seat]);
         }
     }
 
-    /// What a random slot holds.
+    /// What a random seat holds.
     #[inline]
     pub fn try_random(&self, rng: &mut fastrand::Rng) -> Option<(Place, R)> {
-        let (index, slot) = (rng.usize(..self.buckets.len()), rng.usize(..SLOTS));
+        let (index, seat) = (rng.usize(..self.buckets.len()), rng.usize(..SEATS));
         let (bucket, place) =
-            (&self.buckets[index], Place { bucket: index as u16, slot: slot as u16 });
-        (bucket.tags[slot] != 0).then_some((place, bucket.references[slot]))
+            (&self.buckets[index], Place { bucket: index as u16, seat: seat as u16 });
+        (bucket.tags[seat] != 0).then_some((place, bucket.references[seat]))
     }
 
     #[inline(always)]
@@ -267,6 +267,6 @@ impl<R: Reference> Index<R> {
 
     #[inline(always)]
     fn load_percent_above(&self, percent: usize) -> bool {
-        self.len() * 100 > self.buckets.len() * SLOTS * percent
+        self.len() * 100 > self.buckets.len() * SEATS * percent
     }
 }

@@ -158,7 +158,7 @@ impl Output<'_> {
     fn collection(&mut self, key: Option<&[u8]>, value: Value) {
         match value.kind() {
             Kind::List => {
-                let list = List::new(Some(value));
+                let list = List::of(Some(value));
                 self.begin(Type::List, key);
                 self.count(list.len());
                 list.iter().for_each(|element| self.string(element.bytes));

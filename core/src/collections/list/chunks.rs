@@ -14,12 +14,12 @@ use super::{Element, End};
 use crate::weight::{self, Samples};
 
 #[derive(Clone)]
-struct Slot {
+struct Link {
     first: isize,
     chunk: Chunk,
 }
 
-impl Slot {
+impl Link {
     #[inline]
     fn numbers(&self) -> Range<isize> {
         self.first..self.first + self.chunk.len() as isize
@@ -36,7 +36,7 @@ impl Slot {
 
 #[derive(Clone, Default)]
 pub struct Chunks {
-    slots: VecDeque<Slot>,
+    links: VecDeque<Link>,
     len: usize,
 }
 
@@ -47,30 +47,30 @@ impl Chunks {
     }
 
     pub fn chunks(&self) -> impl ExactSizeIterator<Item = &Chunk> {
-        self.slots.iter().map(|slot| &slot.chunk)
+        self.links.iter().map(|link| &link.chunk)
     }
 
     /// The elements at these positions, a chunk at a time.
     #[inline]
     pub fn pieces(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = Elements<'_>> {
         let numbers = self.numbers(positions);
-        let slots = match numbers.is_empty() {
+        let links = match numbers.is_empty() {
             true => 0..0,
-            false => self.slot_of(numbers.start)..self.slot_of(numbers.end - 1) + 1,
+            false => self.link_of(numbers.start)..self.link_of(numbers.end - 1) + 1,
         };
-        self.slots.range(slots).map(move |slot| slot.chunk.elements(slot.positions(&numbers)))
+        self.links.range(links).map(move |link| link.chunk.elements(link.positions(&numbers)))
     }
 
     #[inline]
     pub fn push(&mut self, end: End, element: Element) {
-        if let Some(slot) = self.outermost(end)
-            && slot.chunk.try_push(end, element.bytes)
+        if let Some(link) = self.outermost(end)
+            && link.chunk.try_push(end, element.bytes)
         {
-            slot.first -= isize::from(end == End::Left);
+            link.first -= isize::from(end == End::Left);
             self.len += 1;
         } else {
             // The first chunks are smaller, so that a short list is not mostly room.
-            let max_bytes = CHUNK_BYTES >> 4usize.saturating_sub(self.slots.len());
+            let max_bytes = CHUNK_BYTES >> 4usize.saturating_sub(self.links.len());
             self.attach(end, Chunk::of(element, end, max_bytes));
         }
     }
@@ -82,9 +82,9 @@ impl Chunks {
             let mut elements = chunk.elements(0..chunk.len());
             std::iter::from_fn(|| elements.next_at(end)).for_each(&mut visit);
         }
-        if let Some(slot) = self.outermost(end) {
-            slot.chunk.pop(end, count, &mut visit);
-            slot.first += if end == End::Left { count as isize } else { 0 };
+        if let Some(link) = self.outermost(end) {
+            link.chunk.pop(end, count, &mut visit);
+            link.first += if end == End::Left { count as isize } else { 0 };
             self.len -= count;
         }
     }
@@ -99,15 +99,15 @@ impl Chunks {
     /// The list must have elements.
     pub fn replace(&mut self, positions: Range<usize>, element: Element) {
         let numbers = self.numbers(positions);
-        let index = self.slot_of(numbers.start);
-        let slot = &mut self.slots[index];
-        let positions = slot.positions(&numbers);
-        let fitted = slot.chunk.try_replace(positions.clone(), element);
+        let index = self.link_of(numbers.start);
+        let link = &mut self.links[index];
+        let positions = link.positions(&numbers);
+        let fitted = link.chunk.try_replace(positions.clone(), element);
         if fitted && !positions.is_empty() {
             return;
         }
         self.len += usize::from(fitted);
-        let (end, depth) = match self.slots.len() - 1 - index {
+        let (end, depth) = match self.links.len() - 1 - index {
             to_right if to_right < index => (End::Right, to_right),
             _ => (End::Left, index),
         };
@@ -142,20 +142,20 @@ impl Chunks {
     }
 
     pub fn attach(&mut self, end: End, chunk: Chunk) {
-        let edge = self.outermost(end).map_or(0..0, |slot| slot.numbers());
+        let edge = self.outermost(end).map_or(0..0, |link| link.numbers());
         self.len += chunk.len();
         match end {
             End::Left => {
-                self.slots.push_front(Slot { first: edge.start - chunk.len() as isize, chunk })
+                self.links.push_front(Link { first: edge.start - chunk.len() as isize, chunk })
             }
-            End::Right => self.slots.push_back(Slot { first: edge.end, chunk }),
+            End::Right => self.links.push_back(Link { first: edge.end, chunk }),
         }
     }
 
     fn detach(&mut self, end: End) -> Option<Chunk> {
-        let Slot { chunk, .. } = match end {
-            End::Left => self.slots.pop_front(),
-            End::Right => self.slots.pop_back(),
+        let Link { chunk, .. } = match end {
+            End::Left => self.links.pop_front(),
+            End::Right => self.links.pop_back(),
         }?;
         self.len -= chunk.len();
         Some(chunk)
@@ -165,8 +165,8 @@ impl Chunks {
     #[inline]
     fn detach_within(&mut self, end: End, count: &mut usize) -> Option<Chunk> {
         *count = count.checked_sub(self.outermost(end)?.chunk.len())?;
-        if self.slots.len() < self.slots.capacity() / 8 {
-            self.slots.shrink_to(self.slots.len() * 2);
+        if self.links.len() < self.links.capacity() / 8 {
+            self.links.shrink_to(self.links.len() * 2);
         }
         self.detach(end)
     }
@@ -174,10 +174,10 @@ impl Chunks {
     /// Returns chunks in the reverse of the order they were lifted in, and joins small neighbours.
     fn put_back(&mut self, end: End, lifted: Vec<Chunk>) {
         for chunk in lifted.into_iter().rev() {
-            if let Some(slot) = self.outermost(end)
-                && slot.chunk.try_absorb(end, &chunk)
+            if let Some(link) = self.outermost(end)
+                && link.chunk.try_absorb(end, &chunk)
             {
-                slot.first -= if end == End::Left { chunk.len() as isize } else { 0 };
+                link.first -= if end == End::Left { chunk.len() as isize } else { 0 };
                 self.len += chunk.len();
             } else {
                 self.attach(end, chunk);
@@ -186,27 +186,27 @@ impl Chunks {
     }
 
     #[inline]
-    fn outermost(&mut self, end: End) -> Option<&mut Slot> {
+    fn outermost(&mut self, end: End) -> Option<&mut Link> {
         match end {
-            End::Left => self.slots.front_mut(),
-            End::Right => self.slots.back_mut(),
+            End::Left => self.links.front_mut(),
+            End::Right => self.links.back_mut(),
         }
     }
 
     #[inline]
     fn numbers(&self, positions: Range<usize>) -> Range<isize> {
-        let first = self.slots.front().map_or(0, |slot| slot.first);
+        let first = self.links.front().map_or(0, |link| link.first);
         first + positions.start as isize..first + positions.end as isize
     }
 
     /// The last chunk that starts at or before `number`.
     #[inline]
-    fn slot_of(&self, number: isize) -> usize {
-        self.slots.partition_point(|slot| slot.first <= number) - 1
+    fn link_of(&self, number: isize) -> usize {
+        self.links.partition_point(|link| link.first <= number) - 1
     }
 
     pub fn weight(&self, samples: Samples) -> usize {
-        weight::room_for::<Slot>(self.slots.capacity())
-            + samples.total(&self.slots, |slot| slot.chunk.weight())
+        weight::room_for::<Link>(self.links.capacity())
+            + samples.total(&self.links, |link| link.chunk.weight())
     }
 }

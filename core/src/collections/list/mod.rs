@@ -208,7 +208,7 @@ pub struct List<'a>(Form<Run<'a>, &'a Chunks>);
 
 impl<'a> List<'a> {
     #[inline]
-    pub fn new(value: Option<Value<'a>>) -> Self {
+    pub fn of(value: Option<Value<'a>>) -> Self {
         Self(match value.map(|value| value.form::<Large>()) {
             Some(Form::Large(large)) => Form::Large(&large.chunks),
             Some(Form::Packed(bytes)) => Form::Packed(packed_run(bytes)),
@@ -275,7 +275,7 @@ impl<'e> ListMut<'e> {
 
     #[inline]
     pub fn view(&self) -> List<'_> {
-        List::new(self.entry.value())
+        List::of(self.entry.value())
     }
 
     /// Pushes each element in turn, and returns the list's length.

@@ -85,7 +85,7 @@ fn apply(list: &mut ListMut, model: &mut Model, step: Step) {
 }
 
 fn assert_holds(value: Option<Value>, model: &Model) {
-    let (list, len) = (List::new(value), model.len());
+    let (list, len) = (List::of(value), model.len());
     assert_eq!((list.len(), value.is_some()), (len, len > 0));
     assert!(list.iter().map(|element| element.bytes).eq(model));
     let part = len / 3..len - len / 4;
@@ -133,7 +133,7 @@ fn a_large_element_is_held_by_reference() {
     with_test_keyspace(&Settings::default(), |db| {
         let large = SharedBytes::new(vec![0; SHARE_FROM_BYTES]);
         edit(db).push(End::Left, [(&large).into()].into_iter());
-        let held = List::new(db.peek(b"list")).get(0).shared.unwrap();
+        let held = List::of(db.peek(b"list")).get(0).shared.unwrap();
         assert!(SharedBytes::ptr_eq(held, &large));
     });
 }

@@ -8,7 +8,7 @@
 //! A directory maps a fingerprint's first bits to a segment, which probes linearly. Segments grow, shrink
 //! and split one at a time, and without looking at a member.
 //!
-//! Invariant: there is one slot for each member. Two may be equal, and then either stands for either member.
+//! Invariant: there is one seat for each member. Two may be equal, and then either stands for either member.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -41,30 +41,30 @@ impl Fingerprint {
     }
 
     #[inline]
-    fn slot(self, leaf: Id) -> u64 {
+    fn seat(self, leaf: Id) -> u64 {
         assert!(leaf + 1 < 1 << LEAF_BITS, "memory ends before the numbers of leaves do");
         self.0 << LEAF_BITS | u64::from(leaf + 1)
     }
 }
 
 #[inline]
-fn parts(slot: u64) -> (Fingerprint, Id) {
-    (Fingerprint(slot >> LEAF_BITS), (slot % (1 << LEAF_BITS)) as Id - 1)
+fn parts(seat: u64) -> (Fingerprint, Id) {
+    (Fingerprint(seat >> LEAF_BITS), (seat % (1 << LEAF_BITS)) as Id - 1)
 }
 
 #[derive(Clone)]
 struct Segment {
     /// Never full, so every probe ends.
-    slots: Arc<[u64]>,
+    seats: Arc<[u64]>,
     len: u32,
     /// How many first bits its fingerprints share.
     depth: u32,
 }
 
-/// Where the probe for a slot starts. Homes ascend with fingerprints, which is what a scan relies on.
+/// Where the probe for a seat starts. Homes ascend with fingerprints, which is what a scan relies on.
 #[inline]
-fn home(slot: u64, depth: u32, capacity: usize) -> usize {
-    let distinct_bits = slot >> LEAF_BITS << LEAF_BITS << depth;
+fn home(seat: u64, depth: u32, capacity: usize) -> usize {
+    let distinct_bits = seat >> LEAF_BITS << LEAF_BITS << depth;
     (((distinct_bits >> 32) * capacity as u64) >> 32) as usize
 }
 
@@ -73,13 +73,13 @@ fn after(place: usize, capacity: usize) -> usize {
     if place + 1 == capacity { 0 } else { place + 1 }
 }
 
-/// The first place that holds `wanted`, on the probe for `slot`.
+/// The first place that holds `wanted`, on the probe for `seat`.
 #[inline]
-fn probe(slots: &[u64], depth: u32, slot: u64, wanted: u64) -> usize {
-    let mut place = home(slot, depth, slots.len());
-    while slots[place] != wanted {
-        assert!(slots[place] != EMPTY, "every member is in the index");
-        place = after(place, slots.len());
+fn probe(seats: &[u64], depth: u32, seat: u64, wanted: u64) -> usize {
+    let mut place = home(seat, depth, seats.len());
+    while seats[place] != wanted {
+        assert!(seats[place] != EMPTY, "every member is in the index");
+        place = after(place, seats.len());
     }
     place
 }
@@ -89,18 +89,18 @@ impl Segment {
     fn new(depth: u32, expected_len: usize, members: impl Iterator<Item = u64>) -> Self {
         const COUNTS_BYTES: usize = 2 * size_of::<usize>();
         let bytes = allocation_bytes((expected_len * 5 / 3 + 4) * 8 + COUNTS_BYTES);
-        let mut slots: Arc<[u64]> =
+        let mut seats: Arc<[u64]> =
             std::iter::repeat_n(EMPTY, (bytes - COUNTS_BYTES) / 8).collect();
-        let (places, mut len) = (Arc::make_mut(&mut slots), 0);
-        for slot in members {
-            places[probe(places, depth, slot, EMPTY)] = slot;
+        let (places, mut len) = (Arc::make_mut(&mut seats), 0);
+        for seat in members {
+            places[probe(places, depth, seat, EMPTY)] = seat;
             len += 1;
         }
-        Self { slots, len, depth }
+        Self { seats, len, depth }
     }
 
     fn members(&self) -> impl Iterator<Item = u64> + Clone {
-        self.slots.iter().copied().filter(|&slot| slot != EMPTY)
+        self.seats.iter().copied().filter(|&seat| seat != EMPTY)
     }
 
     fn refit(&mut self) {
@@ -108,32 +108,32 @@ impl Segment {
     }
 
     #[inline]
-    fn home(&self, slot: u64) -> usize {
-        home(slot, self.depth, self.slots.len())
+    fn home(&self, seat: u64) -> usize {
+        home(seat, self.depth, self.seats.len())
     }
 
-    /// Every slot once, from `place` on and around the end.
+    /// Every seat once, from `place` on and around the end.
     #[inline]
     fn from(&self, place: usize) -> impl Iterator<Item = u64> {
-        self.slots[place..].iter().chain(&self.slots[..place]).copied()
+        self.seats[place..].iter().chain(&self.seats[..place]).copied()
     }
 
-    /// Closes the gap by moving later slots back, so that there are no tombstones.
-    fn remove(&mut self, slot: u64) {
-        let slots = Arc::make_mut(&mut self.slots);
-        let mut gap = probe(slots, self.depth, slot, slot);
-        let mut place = after(gap, slots.len());
-        while slots[place] != EMPTY {
-            let home = home(slots[place], self.depth, slots.len());
+    /// Closes the gap by moving later seats back, so that there are no tombstones.
+    fn remove(&mut self, seat: u64) {
+        let seats = Arc::make_mut(&mut self.seats);
+        let mut gap = probe(seats, self.depth, seat, seat);
+        let mut place = after(gap, seats.len());
+        while seats[place] != EMPTY {
+            let home = home(seats[place], self.depth, seats.len());
             if place.wrapping_sub(home) >= place.wrapping_sub(gap) {
-                slots[gap] = slots[place];
+                seats[gap] = seats[place];
                 gap = place;
             }
-            place = after(place, slots.len());
+            place = after(place, seats.len());
         }
-        slots[gap] = EMPTY;
+        seats[gap] = EMPTY;
         self.len -= 1;
-        if (self.len as usize + 4) * 5 < slots.len() {
+        if (self.len as usize + 4) * 5 < seats.len() {
             self.refit();
         }
     }
@@ -158,28 +158,28 @@ impl Index {
     #[inline]
     pub fn prefetch(&self, fingerprint: Fingerprint) {
         let segment = &self.segments[self.segment_of(fingerprint)];
-        prefetch(&segment.slots[segment.home(fingerprint.slot(0))]);
-        // A write checks the reference counts, which lie just before the slots.
-        prefetch(segment.slots.as_ptr());
+        prefetch(&segment.seats[segment.home(fingerprint.seat(0))]);
+        // A write checks the reference counts, which lie just before the seats.
+        prefetch(segment.seats.as_ptr());
     }
 
     /// The leaves that may hold a member. A wrong one is very rare.
     #[inline]
     pub fn leaves(&self, fingerprint: Fingerprint) -> impl Iterator<Item = Id> {
         let segment = &self.segments[self.segment_of(fingerprint)];
-        let probed = segment.from(segment.home(fingerprint.slot(0)));
-        let members = probed.take_while(|&slot| slot != EMPTY).map(parts);
+        let probed = segment.from(segment.home(fingerprint.seat(0)));
+        let members = probed.take_while(|&seat| seat != EMPTY).map(parts);
         members.filter(move |(found, _)| *found == fingerprint).map(|(_, leaf)| leaf)
     }
 
     #[inline]
     pub fn insert(&mut self, fingerprint: Fingerprint, leaf: Id) {
-        let (number, slot) = (self.segment_of(fingerprint), fingerprint.slot(leaf));
+        let (number, seat) = (self.segment_of(fingerprint), fingerprint.seat(leaf));
         let segment = &mut self.segments[number];
-        let slots = Arc::make_mut(&mut segment.slots);
-        slots[probe(slots, segment.depth, slot, EMPTY)] = slot;
+        let seats = Arc::make_mut(&mut segment.seats);
+        seats[probe(seats, segment.depth, seat, EMPTY)] = seat;
         segment.len += 1;
-        if segment.len as usize * 5 > slots.len() * 4 {
+        if segment.len as usize * 5 > seats.len() * 4 {
             if (segment.len as usize) < SPLIT_LEN {
                 segment.refit();
             } else {
@@ -190,15 +190,15 @@ impl Index {
 
     #[inline]
     pub fn repoint(&mut self, fingerprint: Fingerprint, from: Id, to: Id) {
-        let (number, slot) = (self.segment_of(fingerprint), fingerprint.slot(from));
+        let (number, seat) = (self.segment_of(fingerprint), fingerprint.seat(from));
         let segment = &mut self.segments[number];
-        let slots = Arc::make_mut(&mut segment.slots);
-        slots[probe(slots, segment.depth, slot, slot)] = fingerprint.slot(to);
+        let seats = Arc::make_mut(&mut segment.seats);
+        seats[probe(seats, segment.depth, seat, seat)] = fingerprint.seat(to);
     }
 
     pub fn remove(&mut self, fingerprint: Fingerprint, leaf: Id) {
         let number = self.segment_of(fingerprint);
-        self.segments[number].remove(fingerprint.slot(leaf));
+        self.segments[number].remove(fingerprint.seat(leaf));
     }
 
     /// Visits the members whose fingerprints are in `range`.
@@ -207,12 +207,12 @@ impl Index {
             let segment = &self.segments[self.segment_of(Fingerprint(range.start))];
             let last = (range.start | ((FINGERPRINTS - 1) >> segment.depth)).min(range.end - 1);
             let homes = segment.home(range.start << LEAF_BITS)..segment.home(last << LEAF_BITS);
-            for (step, slot) in segment.from(homes.start).enumerate() {
-                if slot == EMPTY && step >= homes.len() {
+            for (step, seat) in segment.from(homes.start).enumerate() {
+                if seat == EMPTY && step >= homes.len() {
                     break;
                 }
-                if slot != EMPTY && (range.start..=last).contains(&(slot >> LEAF_BITS)) {
-                    let (fingerprint, leaf) = parts(slot);
+                if seat != EMPTY && (range.start..=last).contains(&(seat >> LEAF_BITS)) {
+                    let (fingerprint, leaf) = parts(seat);
                     visit(fingerprint, leaf);
                 }
             }
@@ -230,7 +230,7 @@ impl Index {
         let number = self.segment_of(fingerprint);
         let (old, depth) = (&self.segments[number], self.segments[number].depth + 1);
         let [low, high] = [0, 1].map(|bit| {
-            let half = old.members().filter(|slot| slot >> (u64::BITS - depth) & 1 == bit);
+            let half = old.members().filter(|seat| seat >> (u64::BITS - depth) & 1 == bit);
             Segment::new(depth, half.clone().count(), half)
         });
         if depth > self.depth {
@@ -247,6 +247,6 @@ impl Index {
     pub fn weight(&self, samples: Samples) -> usize {
         weight::of_vec(&self.directory)
             + weight::of_vec(&self.segments)
-            + samples.total(&self.segments, |segment| weight::of_arc(&segment.slots))
+            + samples.total(&self.segments, |segment| weight::of_arc(&segment.seats))
     }
 }

@@ -1,15 +1,15 @@
 //! A run of scored members in order, as plain bytes: a whole small sorted set, or one leaf of a large one.
 //!
 //! ```text
-//! | slot 0 | slot 1 | ... | member 0 | member 1 | ...
+//! | card 0 | card 1 | ... | member 0 | member 1 | ...
 //!
-//! slot: | score: f64 | tag: u8 | start of its member: u24 |
+//! card: | score: f64 | tag: u8 | start of its member: u24 |
 //! ```
 //!
-//! Slots have one size, so ranks index them and scores are bisected. A tag is one byte of the member's
+//! Cards have one size, so ranks index them and scores are bisected. A tag is one byte of the member's
 //! hash, which spares a search by name nearly all comparisons.
 //!
-//! Invariant: members lie in slot order without gaps, so the first start also gives the number of slots.
+//! Invariant: members lie in card order without gaps, so the first start also gives the number of cards.
 
 use std::ops::Range;
 
@@ -18,17 +18,17 @@ use crate::collections::allocation_bytes;
 use crate::collections::buffer::Buffer;
 use crate::store::resize_range;
 
-const SLOT_BYTES: usize = 12;
+const CARD_BYTES: usize = 12;
 const TAG_AT: usize = 8;
-type Slot = [u8; SLOT_BYTES];
+type Card = [u8; CARD_BYTES];
 
-/// The size that a run of more than one member must stay under, for its starts to fit their slots.
+/// The size that a run of more than one member must stay under, for its starts to fit their cards.
 pub const MAX_BYTES: usize = 1 << 24;
 
 /// The bytes that a member adds to a run.
 #[inline]
 pub fn cost(member: &[u8]) -> usize {
-    SLOT_BYTES + member.len()
+    CARD_BYTES + member.len()
 }
 
 /// Needs no seed: members that were made to collide only cost a comparison each, within one run.
@@ -38,26 +38,26 @@ pub fn tag(member: &[u8]) -> u8 {
 }
 
 #[inline]
-fn slot(score: f64, tag: u8, start: usize) -> Slot {
-    let mut slot = [0; SLOT_BYTES];
-    slot[..TAG_AT].copy_from_slice(&score.to_le_bytes());
-    slot[TAG_AT..].copy_from_slice(&((start as u32) << 8 | u32::from(tag)).to_le_bytes());
-    slot
+fn card(score: f64, tag: u8, start: usize) -> Card {
+    let mut card = [0; CARD_BYTES];
+    card[..TAG_AT].copy_from_slice(&score.to_le_bytes());
+    card[TAG_AT..].copy_from_slice(&((start as u32) << 8 | u32::from(tag)).to_le_bytes());
+    card
 }
 
 #[inline(always)]
-fn score_of(&[score @ .., _, _, _, _]: &Slot) -> f64 {
+fn score_of(&[score @ .., _, _, _, _]: &Card) -> f64 {
     f64::from_le_bytes(score)
 }
 
 #[inline(always)]
-fn start_of(&[.., tag, a, b, c]: &Slot) -> usize {
+fn start_of(&[.., tag, a, b, c]: &Card) -> usize {
     (u32::from_le_bytes([tag, a, b, c]) >> 8) as usize
 }
 
 #[inline]
-fn move_starts(slots: &mut [Slot], by: isize) {
-    for [_, _, _, _, _, _, _, _, word @ ..] in slots {
+fn move_starts(cards: &mut [Card], by: isize) {
+    for [_, _, _, _, _, _, _, _, word @ ..] in cards {
         *word = u32::from_le_bytes(*word).wrapping_add((by as u32) << 8).to_le_bytes();
     }
 }
@@ -65,18 +65,18 @@ fn move_starts(slots: &mut [Slot], by: isize) {
 #[derive(Clone, Copy, Default)]
 pub struct Run<'a> {
     bytes: &'a [u8],
-    slots: &'a [Slot],
+    cards: &'a [Card],
 }
 
 impl<'a> Run<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, slots: bytes[..bytes.first_chunk().map_or(0, start_of)].as_chunks().0 }
+        Self { bytes, cards: bytes[..bytes.first_chunk().map_or(0, start_of)].as_chunks().0 }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.cards.len()
     }
 
     #[inline]
@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
 
     #[inline]
     pub fn score(&self, position: usize) -> f64 {
-        score_of(&self.slots[position])
+        score_of(&self.cards[position])
     }
 
     #[inline]
@@ -110,8 +110,8 @@ impl<'a> Run<'a> {
     /// The positions of the members that have this tag.
     #[inline]
     pub fn tagged(self, tag: u8) -> impl Iterator<Item = usize> {
-        let slots = self.slots.iter().enumerate();
-        slots.filter(move |(_, slot)| slot[TAG_AT] == tag).map(|(position, _)| position)
+        let cards = self.cards.iter().enumerate();
+        cards.filter(move |(_, card)| card[TAG_AT] == tag).map(|(position, _)| position)
     }
 
     #[inline]
@@ -122,7 +122,7 @@ impl<'a> Run<'a> {
     /// How many members have a lower score, or this score and a name that `is_below`.
     #[inline]
     pub fn count_below(&self, score: f64, is_below: impl Fn(&[u8]) -> bool) -> usize {
-        super::count_below(self.slots, score_of, score, |position| is_below(self.member(position)))
+        super::count_below(self.cards, score_of, score, |position| is_below(self.member(position)))
     }
 
     /// Where a member belongs.
@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
 
     #[inline]
     fn start(&self, position: usize) -> usize {
-        self.slots.get(position).map_or(self.bytes.len(), start_of)
+        self.cards.get(position).map_or(self.bytes.len(), start_of)
     }
 }
 
@@ -142,10 +142,10 @@ pub fn encoded<'a>(members: impl Iterator<Item = Scored<'a>> + Clone) -> Vec<u8>
     let (len, size) =
         members.clone().fold((0, 0), |(len, size), new| (len + 1, size + cost(new.member)));
     let mut bytes = Vec::with_capacity(allocation_bytes(size));
-    bytes.resize(len * SLOT_BYTES, 0);
+    bytes.resize(len * CARD_BYTES, 0);
     for (position, Scored { score, member }) in members.enumerate() {
         let start = bytes.len();
-        bytes.as_chunks_mut().0[position] = slot(score, tag(member), start);
+        bytes.as_chunks_mut().0[position] = card(score, tag(member), start);
         bytes.extend_from_slice(member);
     }
     bytes
@@ -162,25 +162,25 @@ pub trait RunMut: Buffer {
     fn insert(&mut self, position: usize, new: Scored, tag: u8) {
         let (len, start) = (self.run().len(), self.run().start(position));
         let bytes = self.make_room(start..start, cost(new.member));
-        bytes.copy_within(position * SLOT_BYTES..start, (position + 1) * SLOT_BYTES);
-        bytes[start + SLOT_BYTES..][..new.member.len()].copy_from_slice(new.member);
-        let slots = &mut bytes.as_chunks_mut().0[..=len];
-        move_starts(&mut slots[..position], SLOT_BYTES as isize);
-        slots[position] = slot(new.score, tag, start + SLOT_BYTES);
-        move_starts(&mut slots[position + 1..], cost(new.member) as isize);
+        bytes.copy_within(position * CARD_BYTES..start, (position + 1) * CARD_BYTES);
+        bytes[start + CARD_BYTES..][..new.member.len()].copy_from_slice(new.member);
+        let cards = &mut bytes.as_chunks_mut().0[..=len];
+        move_starts(&mut cards[..position], CARD_BYTES as isize);
+        cards[position] = card(new.score, tag, start + CARD_BYTES);
+        move_starts(&mut cards[position + 1..], cost(new.member) as isize);
     }
 
     #[inline]
     fn remove(&mut self, positions: Range<usize>) {
         let run = self.run();
         let (len, members) = (run.len(), run.start(positions.start)..run.start(positions.end));
-        let slot_bytes = positions.len() * SLOT_BYTES;
+        let card_bytes = positions.len() * CARD_BYTES;
         let bytes = self.bytes_mut();
-        let slots = &mut bytes.as_chunks_mut().0[..len];
-        move_starts(&mut slots[..positions.start], -(slot_bytes as isize));
-        move_starts(&mut slots[positions.end..], -((slot_bytes + members.len()) as isize));
-        bytes.copy_within(positions.end * SLOT_BYTES..members.start, positions.start * SLOT_BYTES);
-        self.make_room(members.start - slot_bytes..members.end, 0);
+        let cards = &mut bytes.as_chunks_mut().0[..len];
+        move_starts(&mut cards[..positions.start], -(card_bytes as isize));
+        move_starts(&mut cards[positions.end..], -((card_bytes + members.len()) as isize));
+        bytes.copy_within(positions.end * CARD_BYTES..members.start, positions.start * CARD_BYTES);
+        self.make_room(members.start - card_bytes..members.end, 0);
     }
 
     /// Gives the member at `position` the score of `new`, and moves it to where that belongs.
@@ -188,8 +188,8 @@ pub trait RunMut: Buffer {
     fn rescore(&mut self, position: usize, new: Scored, tag: u8) {
         let target = self.run().position_for(new);
         if target == position || target == position + 1 {
-            let slot = &mut self.bytes_mut()[position * SLOT_BYTES..];
-            return slot[..TAG_AT].copy_from_slice(&new.score.to_le_bytes());
+            let card = &mut self.bytes_mut()[position * CARD_BYTES..];
+            return card[..TAG_AT].copy_from_slice(&new.score.to_le_bytes());
         }
         self.remove(position..position + 1);
         self.insert(target - usize::from(target > position), new, tag);

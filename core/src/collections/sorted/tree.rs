@@ -1,7 +1,7 @@
 //! A large sorted set: a B+tree whose leaves hold the members, and an index from a member to its leaf.
 //!
 //! A member's bytes are stored once, in order, so ranges and ties read nothing but leaves. Finding a member
-//! waits for memory twice, for its index slot and for its leaf, which is fetched whole. A new score waits
+//! waits for memory twice, for its index seat and for its leaf, which is fetched whole. A new score waits
 //! for one more leaf. The price is that members which move to another leaf must tell the index.
 //!
 //! Invariant: only the sole leaf of an empty set is empty, and only a leaf of one member exceeds
@@ -282,7 +282,7 @@ impl Tree {
         }
     }
 
-    /// Calls `change` for some members of a leaf, once all their slots of the index are on their way.
+    /// Calls `change` for some members of a leaf, once all their seats in the index are on their way.
     fn reindex(
         &mut self,
         leaf: Id,

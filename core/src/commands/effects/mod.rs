@@ -51,7 +51,7 @@ pub fn report_outcome(db: &mut Keyspace, key: &[u8]) {
         }
         effects.report(effect!["DEL", key]);
         if value.is_some_and(|value| value.kind() == Kind::List) {
-            let elements = List::new(value).iter();
+            let elements = List::of(value).iter();
             let words = elements.map(|one| one.shared.map_or(Word::Bytes(one.bytes), Word::Shared));
             effects.report_each(&effect!["RPUSH", key], words, &[]);
         } else {

@@ -58,7 +58,7 @@ pub const FAMILY: Family = super::family(&[
 
 #[inline(always)]
 fn read<'k>(db: &'k mut Keyspace, args: &Args) -> Result<List<'k>> {
-    db.get_as(args.bytes(1), Kind::List).map(List::new)
+    db.get_as(args.bytes(1), Kind::List).map(List::of)
 }
 
 /// An integer whose sign names an end: the left one unless it is negative.

@@ -211,7 +211,7 @@ fn copy_elements(source: Option<Value>, options: &Options) -> Result<(Vec<u8>, u
     let ranks = |len| direction.part(0..len, steps(len));
     match source.map(|value| value.kind()) {
         None | Some(Kind::List) => {
-            let list = List::new(source);
+            let list = List::of(source);
             let elements = list.range(ranks(list.len())).map(|element| element.bytes);
             if is_reversed { elements.rev().for_each(copy) } else { elements.for_each(copy) }
         }
