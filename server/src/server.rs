@@ -27,6 +27,7 @@ use crate::driver::Waker;
 use crate::engine::Engine;
 use crate::insight::{Insight, Load};
 use crate::listen::Listeners;
+use crate::lock;
 use crate::memory::Memory;
 use crate::persistence::Persistence;
 use crate::process::{self, Prepared};
@@ -213,12 +214,12 @@ impl Server {
     }
 
     pub fn rules(&self) -> Arc<Rules> {
-        self.rules.lock().expect("a panic ends the process").clone()
+        lock(&self.rules).clone()
     }
 
     /// Only an exclusive step may call this.
     pub fn set_rules(&self, rules: Rules) {
-        *self.rules.lock().expect("a panic ends the process") = Arc::new(rules);
+        *lock(&self.rules) = Arc::new(rules);
         self.epoch.fetch_add(1, Ordering::Release);
     }
 

@@ -13,6 +13,7 @@ use tutti_core::resp::Args;
 use tutti_core::script::ScriptKind;
 use tutti_core::{CommandError, Result};
 
+use crate::lock;
 use crate::server::Server;
 
 /// How long a script runs before requests are held.
@@ -86,7 +87,7 @@ impl SlowScripts {
     }
 
     fn running(&self) -> MutexGuard<'_, Vec<Arc<SlowScript>>> {
-        self.running.lock().expect("a panic ends the process")
+        lock(&self.running)
     }
 }
 

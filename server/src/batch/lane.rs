@@ -20,6 +20,7 @@ use crate::client::{Client, ClientId};
 use crate::cluster::routing::Transit;
 use crate::commands::Spec;
 use crate::insight::{Nanos, ScriptNotes, clock};
+use crate::lock;
 use crate::memory::spares::Spare;
 use crate::rules::Rules;
 use crate::server::Chore;
@@ -162,7 +163,7 @@ impl Lane {
         last: &mut dyn FnMut(&mut Keyspace, &mut Vec<Served>),
     ) -> Range<Nanos> {
         let start = clock();
-        let output = &mut *self.output.lock().expect("a panic ends the process");
+        let output = &mut *lock(&self.output);
         db.swap_notices(&mut output.notices);
         if output.ends.is_empty() {
             output.ends.push(End::default());
@@ -316,7 +317,7 @@ impl Errand {
             Self::Count(change) => db.count_subscriber(change.scope, &change.name, change.joins),
             Self::Track(client, tracker) => db.set_tracker(*client, tracker.as_ref()),
             Self::Chore(chore) => {
-                let chore = chore.lock().expect("a panic ends the process").take();
+                let chore = lock(chore).take();
                 chore.expect("a step runs once")(db);
             }
             Self::Sweep(place) => return Ok(db.sweep(*place) == Sweep::Behind),

@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::task::{self, Context, Poll, Wake, ready};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ use socket2::Socket;
 use tutti_core::resp::Rope;
 
 use super::{Driver, Events, READ_BYTES, Sending, Starter, Token, Waker, hang_up, starter};
+use crate::lock;
 
 /// Listed to end a wait. It names no socket.
 const WAKER: Token = Token::MAX;
@@ -60,10 +61,6 @@ impl Wake for Bell {
 
 fn bell(token: Token, due: &Arc<Mutex<Due>>) -> task::Waker {
     Arc::new(Bell { token, due: due.clone() }).into()
-}
-
-fn lock(due: &Mutex<Due>) -> MutexGuard<'_, Due> {
-    due.lock().expect("a panic ends the process")
 }
 
 struct Link {

@@ -15,7 +15,7 @@ type Measure = fn(Value) -> usize;
 
 const MEASURES: [(Kind, &str, Measure); 5] = [
     (Kind::String, "strings_sizes", |value| value.bytes().len()),
-    (Kind::List, "lists_items", |value| List::new(Some(value)).len()),
+    (Kind::List, "lists_items", |value| List::of(Some(value)).len()),
     (Kind::Set, "sets_items", |value| Set::of(Some(value)).len()),
     (Kind::SortedSet, "zsets_items", |value| SortedSet::of(Some(value)).len()),
     (Kind::Hash, "hashes_items", |value| Hash::of(Some(value)).len()),
