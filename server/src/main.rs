@@ -4,7 +4,8 @@
 #![allow(unexpected_cfgs)]
 
 use std::io::Write;
-use std::process::ExitCode;
+use std::panic;
+use std::process::{self, ExitCode};
 
 use tutti_server::config::Invocation;
 
@@ -14,6 +15,7 @@ use tutti_server::config::Invocation;
 static ALLOCATOR: tutti_server::Allocator = tutti_server::Allocator;
 
 fn main() -> ExitCode {
+    end_on_panic();
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -21,6 +23,16 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A server that lost one thread would hang. The log gets the cause too, as a daemon has no standard error.
+fn end_on_panic() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |cause| {
+        print(cause);
+        tracing::error!("{cause}");
+        process::abort()
+    }));
 }
 
 fn run() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {

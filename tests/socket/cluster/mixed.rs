@@ -159,7 +159,7 @@ fn a_node_can_be_swapped_in_place_and_back() {
         let before = nodes[1].view();
         assert_eq!(Follower::new(&nodes[0]).call(&format!("SET {TAG}a 1")), Value::ok());
         for program in [TUTTI, maker] {
-            nodes[0].ok("SAVE");
+            wait_until("no sync is saving", || nodes[0].call("SAVE") == Value::ok());
             for swapped in [0, 2] {
                 nodes[swapped].run(program);
             }

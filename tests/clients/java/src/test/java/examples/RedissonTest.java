@@ -162,8 +162,10 @@ class RedissonTest {
     void aRateLimiterIsSharedByAllClients() throws Exception {
         String name = unique("limiter");
         assertTrue(Generation.trySetRate(alice.getRateLimiter(name), 5, Duration.ofHours(1)));
+        // The script of Redisson 3.13 fails for a caller whose clock reading is older than every permit's.
+        assertTrue(bob.getRateLimiter(name).tryAcquire());
         var admitted = Threads.race(20, thread -> either(thread).getRateLimiter(name).tryAcquire());
-        assertEquals(5, Collections.frequency(admitted, true));
+        assertEquals(4, Collections.frequency(admitted, true));
     }
 
     @Test
