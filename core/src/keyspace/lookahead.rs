@@ -19,17 +19,25 @@ pub struct Hint {
     pub place: u32,
 }
 
+/// Where a key was seen.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Guess {
+    pub position: Position,
+    /// Its shard's place among those lent. In any other, looking there would cost two cache misses.
+    pub place: usize,
+}
+
 pub struct Lookahead<'a> {
     hints: &'a [Hint],
     /// How many of them have had their record prefetched.
     done: usize,
     /// Where the last of those were seen, by their index modulo the length.
-    guesses: [Position; 2 * GROUP],
+    guesses: [Guess; 2 * GROUP],
 }
 
 impl<'a> Lookahead<'a> {
     pub fn new(db: &Keyspace, hints: &'a [Hint]) -> Self {
-        let lookahead = Self { hints, done: 0, guesses: [Position::default(); _] };
+        let lookahead = Self { hints, done: 0, guesses: [Guess::default(); _] };
         lookahead.prefetch_buckets(db, 0);
         lookahead
     }
@@ -49,8 +57,8 @@ impl<'a> Lookahead<'a> {
         let (mut records, mut count) = ([std::ptr::null(); GROUP], 0);
         for (hint, guess) in self.hints[self.done..].iter().zip(guesses) {
             let store = &db.shard(hint.place as usize).stores[hint.db.index()];
-            if let Some(seen) = store.guess(hint.hash) {
-                (*guess, records[count]) = seen;
+            if let Some((position, record)) = store.guess(hint.hash) {
+                (*guess, records[count]) = (Guess { position, place: hint.place as usize }, record);
                 count += 1;
             }
         }

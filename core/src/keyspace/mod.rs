@@ -30,6 +30,7 @@ pub use entry::{Entry, Ttl};
 pub use eviction::Evicted;
 pub use expiry::Sweep;
 pub use loading::{Loading, Remembered};
+use lookahead::Guess;
 pub use lookahead::{Hint, Lookahead};
 pub use restraints::{Author, Restraints};
 pub use shard::{Garbage, Shard, ShardStats};
@@ -42,7 +43,7 @@ use crate::event::{Arrival, Event};
 use crate::pubsub::Notices;
 use crate::settings::Settings;
 use crate::slot::shard_of;
-use crate::store::{Content, Found, KeyHasher, Kind, Position, TableHasher, Value};
+use crate::store::{Content, Found, KeyHasher, Kind, TableHasher, Value};
 use crate::{CommandError, Millis, Result};
 
 /// The shards that are lent to a command: one on its own, or a place for each with those that are held.
@@ -69,7 +70,7 @@ pub struct Keyspace<'a> {
     pub is_scripted: bool,
     notices: Notices,
     /// Where the lookahead saw the key that the current command is likely to ask for.
-    guess: Position,
+    guess: Guess,
 }
 
 impl<'a> Keyspace<'a> {
@@ -90,7 +91,7 @@ impl<'a> Keyspace<'a> {
             may_block: false,
             is_scripted: false,
             notices,
-            guess: Position::default(),
+            guess: Guess::default(),
         }
     }
 
@@ -295,15 +296,18 @@ impl<'a> Keyspace<'a> {
         touch: Touch,
     ) -> (&mut Shard, &mut Notices, Option<Found>) {
         let Self { db, horizon, clock, guess, .. } = *self;
-        let (shard, notices) = (shard_among(self.shards, key), &mut self.notices);
+        let place = shard_of(key, self.shards.len());
+        let (shard, notices) = (shard_at(self.shards, place), &mut self.notices);
         let is_local_write = TO_WRITE && self.restraints.author == Author::Local;
         if is_local_write {
             shard.local_keys.note(db, key);
         }
         let store = &mut shard.stores[db];
-        let Some(found) = store.find(key, guess) else { return (shard, notices, None) };
+        let found =
+            if place == guess.place { store.find(key, guess.position) } else { store.search(key) };
+        let Some(found) = found else { return (shard, notices, None) };
         // A script mostly asks for the same key again.
-        self.guess = found.position();
+        self.guess = Guess { position: found.position(), place };
         let value = store.value(found);
         if value.has_lapsed(horizon) {
             if !self.restraints.keeps_lapsed || is_local_write {
@@ -324,9 +328,12 @@ impl<'a> Keyspace<'a> {
 
 #[inline(always)]
 fn shard_among<'a>(shards: &'a mut Lent, key: &[u8]) -> &'a mut Shard {
-    shards[shard_of(key, shards.len())]
-        .as_deref_mut()
-        .expect("a command is lent the shards of its keys")
+    shard_at(shards, shard_of(key, shards.len()))
+}
+
+#[inline(always)]
+fn shard_at(shards: &mut Lent, place: usize) -> &mut Shard {
+    shards[place].as_deref_mut().expect("a command is lent the shards of its keys")
 }
 
 /// Runs `test` on an empty keyspace of one shard.
