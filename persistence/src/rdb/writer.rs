@@ -7,6 +7,7 @@
 
 use std::io::{self, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
 
 use crc_fast::Digest;
 use tutti_core::keyspace::UsageClock;
@@ -167,7 +168,11 @@ impl<W: Write> Part<W> {
     #[inline(always)]
     fn write(&mut self, encode: impl FnOnce(&mut Output)) -> io::Result<()> {
         let (shared, mut held) = (&self.shared, None);
-        let mut spill = |piece: &[u8]| held.get_or_insert_with(|| shared.lock()).append(piece);
+        let mut spill = |piece: &[u8]| {
+            held.get_or_insert_with(|| shared.lock()).append(piece);
+            // Within one value this thread never waits, and would keep a worker off their core for milliseconds.
+            thread::yield_now();
+        };
         encode(&mut self.encoder.output(&mut spill));
         if held.is_none() && self.encoder.buffered() < BLOCK_BYTES {
             return Ok(());
