@@ -49,6 +49,10 @@ impl Requests {
         self.bytes.len()
     }
 
+    pub fn argument_count(&self) -> usize {
+        self.spans.len()
+    }
+
     /// The memory that the arena itself holds.
     pub fn capacity(&self) -> usize {
         self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()

@@ -13,6 +13,9 @@ use crate::server::Server;
 
 /// How much of one connection's input a turn takes.
 const SHARE_BYTES: usize = 16 * 1024;
+/// A share of fewer arguments than this goes on, a few times, so that a pipeline of large values gets one send.
+const FEW_ARGUMENTS: usize = 100;
+const MAX_EXTENSIONS: usize = 3;
 /// The master's has a batch to itself, and must fill the lanes of all shards.
 const MASTER_SHARE_BYTES_PER_SHARD: usize = 64 * 1024;
 
@@ -102,8 +105,11 @@ impl Connection {
         }
         router.session.login.refresh(&router.server.acl);
         let mut share = self.inbox.share(router.requests, max_bytes);
+        let (mut extensions, enough) =
+            (MAX_EXTENSIONS, router.requests.argument_count() + FEW_ARGUMENTS);
         if router.session.login.is_anonymous() {
             share.make_anonymous();
+            extensions = 0;
         }
         let mut held_over =
             self.held_over.take().map(|request| router.requests.push(&request.args()));
@@ -116,7 +122,18 @@ impl Connection {
                 Some(request) => request,
                 None => match self.inbox.next(&mut share, router.requests, limits) {
                     Ok(Some(request)) => request,
-                    Ok(None) => break share.is_spent() && self.inbox.unread() > 0,
+                    Ok(None) => {
+                        let has_more = share.is_spent() && self.inbox.unread() > 0;
+                        if !has_more
+                            || extensions == 0
+                            || router.requests.argument_count() >= enough
+                        {
+                            break has_more;
+                        }
+                        extensions -= 1;
+                        share = self.inbox.share(router.requests, max_bytes);
+                        continue;
+                    }
                     Err(error) => {
                         if !router.session.mutes_reply() {
                             router.refuse(&CommandError::formatted(error));
