@@ -125,6 +125,10 @@ impl Reader {
         }
         let invalid = |why| ConfigError::new(place, format!("{name}: {why}"));
         let value = value_of(directive, values).map_err(invalid)?;
+        // An unset variable in a start script must not make a master of a replica.
+        if name == "replicaof" && value.trim_ascii().is_empty() {
+            return Err(invalid("expected a host and a port, or `no one`".into()));
+        }
         if name == "include" {
             let files = self.included_files(&value).map_err(invalid)?;
             return files.iter().try_for_each(|file| self.read_file(file, place));

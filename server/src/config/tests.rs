@@ -129,6 +129,8 @@ fn errors_name_the_line_and_keep_secrets() {
     let cases = [
         ("prot 1", "unknown directive 'prot'"),
         ("port", "port: a value is missing"),
+        ("replicaof", "replicaof: expected a host and a port, or `no one`"),
+        ("replicaof ''", "replicaof: expected a host and a port, or `no one`"),
         ("port 65536", "port: argument must be between 0 and 65535 inclusive"),
         ("port 1 # mine", "port: a comment must be on a line of its own"),
         ("bind ::1 # mine", "bind: a comment must be on a line of its own"),
