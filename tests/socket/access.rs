@@ -92,6 +92,16 @@ fn replies_do_not_pile_up_for_a_client_that_is_not_logged_in() {
 }
 
 #[test]
+fn logging_out_drops_no_reply_from_before() {
+    let (server, large) = (Server::start(4, &["--requirepass", "secret"]), "x".repeat(1 << 20));
+    let mut client = server.client();
+    client.pipeline(["AUTH secret", &format!("SET large {large}")]);
+    let replies = client.pipeline(["GET large", "RESET", "GET large"]);
+    assert!(replies[0].text() == large);
+    assert_error(replies[2].clone(), "NOAUTH");
+}
+
+#[test]
 fn generated_passwords_differ_and_have_the_bits_asked_for() {
     let server = Server::start(4, &[]);
     let replies = server.client().pipeline(["ACL GENPASS", "ACL GENPASS", "ACL GENPASS 4093"]);

@@ -105,7 +105,13 @@ impl LargeArg {
 }
 
 impl Inbox {
-    pub fn push(&mut self, mut received: &[u8]) {
+    pub fn push(&mut self, received: &[u8]) {
+        self.push_announcing(received, |_| {});
+    }
+
+    /// Tells `will_grow_to` of a new capacity before it is allocated.
+    #[inline]
+    pub fn push_announcing(&mut self, mut received: &[u8], will_grow_to: impl FnOnce(usize)) {
         if self.start == self.bytes.len() {
             self.bytes.clear();
             self.start = 0;
@@ -116,9 +122,13 @@ impl Inbox {
             self.bytes.drain(..self.start);
             self.start = 0;
         }
-        if received.len() >= SHARE_FROM_BYTES {
-            // More of the kind is likely to follow at once.
-            self.bytes.reserve(4 * received.len());
+        let needed = self.bytes.len() + received.len();
+        if needed > self.bytes.capacity() {
+            // More of a large input is likely to follow at once.
+            let least = if received.len() >= SHARE_FROM_BYTES { 4 * SHARE_FROM_BYTES } else { 0 };
+            let capacity = needed.max(least).next_power_of_two();
+            will_grow_to(capacity);
+            self.bytes.reserve_exact(capacity - self.bytes.len());
         }
         self.bytes.extend_from_slice(received);
     }

@@ -81,6 +81,8 @@ pub struct Batch {
     wholes: Vec<Range<usize>>,
     caps: Caps,
     spare: Spare,
+    /// The arena's part, which is known before it runs.
+    spare_arena: Spare,
     is_alone: bool,
     record: Record,
 }
@@ -114,6 +116,7 @@ impl Batch {
             wholes: Vec::new(),
             caps: Caps::default(),
             spare: Spare::default(),
+            spare_arena: Spare::default(),
             is_alone: false,
             record: Record::default(),
         }
@@ -142,6 +145,12 @@ impl Batch {
     /// Ends a connection's share, and tells whether there is anything in it.
     pub fn end(&mut self) -> bool {
         self.plan.pop_if(|last| matches!(last, Stitch::For(_))).is_none()
+    }
+
+    /// Ends routing.
+    pub fn seal(&mut self) {
+        self.spare_arena.set(self.requests.capacity());
+        self.ledger.seal();
     }
 
     /// Starts a share that is never posted, but runs in an exclusive step with [`Self::run_alone`].
@@ -195,7 +204,8 @@ impl Batch {
         self.joint_shards.drain(..).for_each(|shard| self.is_joint_shard[shard] = false);
         self.requests.clear(KEEP_BYTES);
         self.local.rope.clear(KEEP_BYTES);
-        let buffers = self.requests.capacity() + self.local.rope.capacity();
+        self.spare_arena.set(self.requests.capacity());
+        let buffers = self.local.rope.capacity();
         let lists = self.ledger.clear() + recycle(&mut self.plan) + recycle(&mut self.wholes);
         self.spare.set(size_of::<Self>() + size_of_val(&*self.lanes) + buffers + lists);
         self.caps.clear();

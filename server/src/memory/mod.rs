@@ -1,7 +1,7 @@
 //! `maxmemory`: one limit over all shards.
 //!
 //! What counts is all that is allocated, less what the data does not need: free cells, Lua's heaps, spare
-//! buffers, the log's backlog, what replicas are behind by, and a snapshot's copies.
+//! buffers, read-ahead, the log's backlog, what replicas are behind by, and a snapshot's copies.
 //!
 //! A batch that finds it over the limit ends with an eviction step. That step borrows every shard, so it compares
 //! keys across them and two workers never evict for the same excess. It goes a little below the limit, which keeps
@@ -23,6 +23,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use echo::Echo;
 use history::History;
+use spares::{ReadAhead, Spare};
 use tutti_core::keyspace::{Keyspace, Shard};
 use tutti_core::settings::{Eviction, Ranking};
 use tutti_core::{Millis, script};
@@ -122,7 +123,7 @@ impl Memory {
     fn unused_bytes(&self) -> usize {
         self.free_cell_bytes.load(Relaxed).max(0) as usize
             + script::used_bytes()
-            + spares::total_bytes()
+            + Spare::total_bytes()
     }
 
     #[inline]
@@ -144,6 +145,7 @@ pub fn uncounted_bytes(server: &Server) -> usize {
     server.memory.snapshot_bytes.load(Relaxed).max(0) as usize
         + server.persistence.log.backlog_bytes() as usize
         + server.replication.excess_bytes()
+        + ReadAhead::total_bytes()
 }
 
 #[inline]

@@ -11,7 +11,13 @@ use super::connections::{Peer, Side};
 use super::outbox::Outbox;
 use crate::client::{Client, ClientId};
 use crate::config::OutputLimit;
+use crate::memory::spares::ReadAhead;
 use crate::replication::waits::Wait;
+
+/// The most memory that an empty inbox keeps.
+const IDLE_INBOX_BYTES: usize = 1024;
+/// What Redis reads at a time. An inbox's room beyond that is read-ahead.
+const COUNTED_INBOX_BYTES: usize = 16 * 1024;
 
 /// Why a connection's next command is, or is not, routed.
 pub enum State {
@@ -35,6 +41,7 @@ pub struct Connection {
     pub client: Arc<Client>,
     pub state: State,
     pub inbox: Inbox,
+    read_ahead: ReadAhead,
     /// A request that was read already, and goes before those in the inbox.
     pub held_over: Option<OwnedRequest>,
     pub outbox: Outbox,
@@ -54,6 +61,8 @@ pub struct Connection {
     pub is_subscriber: bool,
     /// Whether it has yet to log in, or to be found not to need that.
     pub is_anonymous: bool,
+    /// Whether it ever had. Replies that it was given then may still be unsent.
+    pub has_logged_in: bool,
     /// The protocol of its messages, as of the last reply that it was given.
     pub protocol: Protocol,
     /// How many subscriptions it has, as of the same reply.
@@ -89,6 +98,7 @@ impl Connection {
             client,
             state: State::Open,
             inbox: Inbox::default(),
+            read_ahead: ReadAhead::default(),
             held_over: None,
             outbox: Outbox::default(),
             next_wait: None,
@@ -99,6 +109,7 @@ impl Connection {
             has_input: false,
             is_subscriber: false,
             is_anonymous: true,
+            has_logged_in: false,
             protocol: Protocol::Resp2,
             subscriptions: 0,
             peer_has_ended: false,
@@ -114,6 +125,25 @@ impl Connection {
             chargeable_bytes: Some(0),
             last_active: now,
             over_soft_limit_since: None,
+        }
+    }
+
+    #[inline]
+    pub fn receive(&mut self, bytes: &[u8]) {
+        // Beforehand, or another worker could evict for it in between.
+        let exempt =
+            |capacity: usize| self.read_ahead.set(capacity.saturating_sub(COUNTED_INBOX_BYTES));
+        self.inbox.push_announcing(bytes, exempt);
+        self.has_input = true;
+    }
+
+    /// Ends its inbox's turn. A parked client is read on without a bound, so all its input counts.
+    #[inline]
+    pub fn trim_inbox(&mut self) {
+        if self.inbox.capacity() > IDLE_INBOX_BYTES {
+            self.inbox.release();
+            let capacity = if self.is_parked() { 0 } else { self.inbox.capacity() };
+            self.read_ahead.set(capacity.saturating_sub(COUNTED_INBOX_BYTES));
         }
     }
 

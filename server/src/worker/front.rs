@@ -152,7 +152,7 @@ impl Front {
             return None;
         }
         self.in_flight += 1;
-        batch.ledger.seal();
+        batch.seal();
         Some(batch)
     }
 

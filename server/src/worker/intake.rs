@@ -179,5 +179,6 @@ impl Connection {
         (router.session.last_command_at, self.last_active) = (router.now, router.now);
         self.is_subscriber = router.session.is_subscriber();
         self.is_anonymous = router.session.login.is_anonymous();
+        self.has_logged_in |= !self.is_anonymous;
     }
 }

@@ -182,3 +182,22 @@ fn the_garbage_of_a_script_evicts_nothing() {
 fn replies_that_share_large_values_evict_nothing() {
     assert_evicts_nothing(100_000, |client, _| _ = repeat(client, 120, "GET #"));
 }
+
+#[test]
+fn bulk_writers_that_add_no_data_evict_nothing_and_are_not_refused() {
+    const KEYS: usize = 400;
+    const WRITES: usize = 600;
+    let requests = &encode(&["SET", "0", &"x".repeat(10_000)]).repeat(WRITES);
+    for policy in ["allkeys-lru", "noeviction"] {
+        on_one_and_four_shards(&["--maxmemory", "8mb", "--maxmemory-policy", policy], |server| {
+            fill(&mut server.client(), "", KEYS, 10_000);
+            let write = || {
+                let mut client = server.client();
+                client.send_bytes(requests);
+                (0..WRITES).for_each(|_| assert_eq!(client.read(), Value::ok()));
+            };
+            std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(write)));
+            assert_eq!(count_keys(&mut server.client(), ""), KEYS);
+        });
+    }
+}

@@ -31,14 +31,16 @@ use crate::commands::acl;
 use crate::config::{Config, OutputLimit};
 use crate::driver::{Driver, Events, Token};
 use crate::memory::clients;
+use crate::memory::spares::ReadAhead;
 use crate::replication::News;
 use crate::rules::Rules;
 use crate::server::{Server, WorkerStats};
 
 /// Reading pauses at this much unread input, and leaves the rest to the kernel's flow control.
 const MAX_BACKLOG_BYTES: usize = 256 * 1024;
-/// The most memory that an empty inbox keeps.
-const IDLE_INBOX_BYTES: usize = 1024;
+/// While all connections together have read this much ahead, it pauses at the smaller amount.
+const MAX_READ_AHEAD_BYTES: usize = 16 << 20;
+const SCARCE_BACKLOG_BYTES: usize = 16 * 1024;
 /// A wide fan-out is sent over a few turns, at least this many at a time. Other clients are served in
 /// between, and the messages that come meanwhile leave in the same sends.
 const LISTENERS_PER_TURN: usize = 256;
@@ -269,6 +271,8 @@ impl Connections {
         }
         let mut touched = std::mem::take(&mut self.touched);
         let (mut sent_bytes, mut sends, clients_limit) = (0, 0, clients::limit(config));
+        let is_scarce = ReadAhead::total_bytes() > MAX_READ_AHEAD_BYTES;
+        let max_backlog = if is_scarce { SCARCE_BACKLOG_BYTES } else { MAX_BACKLOG_BYTES };
         for token in touched.drain(..) {
             let connection =
                 self.by_token[token].as_mut().expect("only a flush removes a connection");
@@ -295,18 +299,16 @@ impl Connections {
             // A blocked client is read on, or its hanging up would go unnoticed. So is a finished
             // one, which may not read its replies until it has sent the rest.
             let max_unread =
-                if connection.peer.is_some() { peers::READ_AHEAD_BYTES } else { MAX_BACKLOG_BYTES };
+                if connection.peer.is_some() { peers::READ_AHEAD_BYTES } else { max_backlog };
             let wants_bytes = match connection.state {
                 State::Blocked(_) | State::Waiting(_) | State::Finished => true,
                 State::Moving => false,
-                _ => connection.inbox.unread() < max_unread,
+                _ => connection.inbox.unread() < max_unread || !connection.has_input,
             };
             if std::mem::replace(&mut connection.is_reading, wants_bytes) != wants_bytes {
                 driver.set_reading(token, wants_bytes);
             }
-            if connection.inbox.capacity() > IDLE_INBOX_BYTES {
-                connection.inbox.release();
-            }
+            connection.trim_inbox();
             // A worker that has yet to hear of a new limit must not undo the charge that came with it.
             if clients_limit > 0 {
                 self.server.memory.clients.charge(&connection.client, connection.charge());
@@ -397,7 +399,7 @@ fn enforce_limits(connection: &mut Connection, config: &Config, server: &Server,
         };
         of_replica = OutputLimit { hard_bytes: floor(limits.replica.hard_bytes), ..limits.replica };
         &of_replica
-    } else if connection.is_anonymous {
+    } else if !connection.has_logged_in {
         &ANONYMOUS_OUTPUT
     } else if connection.is_subscriber {
         &limits.pubsub
@@ -436,11 +438,10 @@ impl Events for Connections {
         add(&connection.client.traffic.bytes_in, bytes.len());
         add(&connection.client.traffic.reads, 1);
         if !matches!(connection.state, State::Finished) {
-            connection.inbox.push(bytes);
+            connection.receive(bytes);
             if bytes.len() >= SHARE_FROM_BYTES && connection.inbox.unread() == bytes.len() {
                 connection.anticipate(server);
             }
-            connection.has_input = true;
             self.queue_if_ready(token);
         }
     }
