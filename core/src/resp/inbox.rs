@@ -96,8 +96,10 @@ impl LargeArg {
         let taken = input.len().min(self.announced - self.bytes.len());
         let arrived = self.bytes.len() + taken;
         if arrived > self.bytes.capacity() {
-            // Growing in large steps saves copies; the untouched part is not resident.
-            self.bytes.reserve_exact(self.announced.min(arrived * 32) - self.bytes.len());
+            // Large steps that end at the announced length copy little. The untouched part is not resident.
+            let steps = std::iter::successors(Some(self.announced), |step| Some(step / 32));
+            let capacity = steps.take_while(|&step| step >= arrived).last().unwrap_or(arrived);
+            self.bytes.reserve_exact(capacity - self.bytes.len());
         }
         self.bytes.extend_from_slice(&input[..taken]);
         taken

@@ -270,7 +270,8 @@ impl<'a> Value<'a> {
     pub fn reply(&self, reply: &mut Reply) {
         let bytes = self.bytes();
         // The lookahead loaded only its start, and a copy, ours or the kernel's, would wait for each line.
-        if (256..=256 << 10).contains(&bytes.len()) {
+        // A turn's worth of longer ones does not fit the cache.
+        if (256..=32 << 10).contains(&bytes.len()) {
             prefetch_all(bytes);
         }
         match self.external {
